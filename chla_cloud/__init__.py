@@ -1,0 +1,38 @@
+"""Chlorophyll-a maps and trends for coastal and inland waters from Sentinel-2 and Landsat 8/9."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `chla --help` does not wait for the scientific stack.
+_HOMES = {
+    "Flag": "flags",
+    "InputError": "errors",
+    "Job": "job",
+    "Model": "models.model",
+    "UnfinishedError": "errors",
+    "analyse": "pipeline",
+    "load_model": "models.storage",
+    "map": "pipeline",
+    "open_cube": "cube.reading",
+    "open_reflectance": "pipeline",
+    "predict": "models.prediction",
+    "run": "pipeline",
+    "search": "catalog.listing",
+    "seasons": "analysis.seasons",
+    "stack": "pipeline",
+    "train": "models.training",
+    "trend": "analysis.trend",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

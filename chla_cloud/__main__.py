@@ -1,0 +1,4 @@
+from chla_cloud.cli import app
+
+if __name__ == "__main__":
+    app(prog_name="chla")

@@ -1,0 +1,1 @@
+"""Statistics along the time dimension of any DataArray."""

@@ -1,0 +1,1 @@
+"""From a STAC search to the passes that a job maps."""

@@ -1,0 +1,169 @@
+"""A job's search: which passes there are, and which items were left out and why."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any, overload
+
+import shapely
+
+from chla_cloud.catalog.fetch import fetch_items
+from chla_cloud.catalog.items import UnusableItem, item_footprint, item_time, resolve_item
+from chla_cloud.catalog.providers import find_provider
+from chla_cloud.catalog.scenes import Pass, Scene
+from chla_cloud.dates import solar_day
+from chla_cloud.errors import InputError, redact
+from chla_cloud.job import Job
+from chla_cloud.sensors import SENSORS
+from chla_cloud.vectors import area_outline
+
+log = logging.getLogger(__name__)
+
+GAP_DAYS = 120  # longer than a season
+
+
+@dataclass(frozen=True, repr=False)
+class Listing(Sequence[Pass]):
+    """The passes of a job, in order of date."""
+
+    job: Job
+    area: shapely.Geometry
+    passes: tuple[Pass, ...]
+    left_out: dict[str, str]  # item id: reason
+
+    def __len__(self) -> int:
+        return len(self.passes)
+
+    @overload
+    def __getitem__(self, index: int) -> Pass: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Pass]: ...
+    def __getitem__(self, index: int | slice) -> Pass | Sequence[Pass]:
+        return self.passes[index]
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} {self.job.sensor} passes, {len(self.left_out)} items left out>"
+
+    @property
+    def scenes(self) -> list[Scene]:
+        return [scene for one_pass in self.passes for scene in one_pass.scenes]
+
+    @property
+    def gaps(self) -> list[tuple[date, date]]:
+        """The stretches longer than a season that have no pass."""
+        one_day = timedelta(days=1)
+        days = [one_pass.day for one_pass in self.passes]
+        starts = [self.job.first_day, *(day + one_day for day in days)]
+        ends = [*(day - one_day for day in days), min(self.job.last_day, date.today())]
+        return [
+            (start, end) for start, end in zip(starts, ends, strict=True) if (end - start).days >= GAP_DAYS
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        months = Counter((one_pass.day.year, one_pass.day.month) for one_pass in self.passes)
+        per_year = {
+            year: {
+                season: sum(months[year, month] for month in members)
+                for season, members in self.job.seasons.items()
+            }
+            for year in range(self.passes[0].day.year, self.passes[-1].day.year + 1)
+        }
+        return {
+            "passes": len(self),
+            "items": len(self.scenes),
+            "per_year": per_year,
+            "gaps": [[str(start), str(end)] for start, end in self.gaps],
+            "left_out": dict(Counter(self.left_out.values())),
+        }
+
+
+def search(job: Job) -> Listing:
+    """Find a job's passes. Reads no pixels."""
+    area = area_outline(job.area)
+    shapely.prepare(area)
+    longitude = area.centroid.x
+    left_out: dict[str, str] = {}
+    by_day = defaultdict(list)
+    for scene in _scenes(job, area, longitude, left_out):
+        by_day[solar_day(scene.time, longitude)].append(scene)
+
+    preferred = find_provider(job.catalog).collections.get(job.sensor, ())
+    passes = []
+    for day, scenes in sorted(by_day.items()):
+        allowed = [scene for scene in scenes if job.scenes.allow(day, scene.id)]
+        newest = newest_versions(allowed, preferred)
+        kept = [scene for scene in newest if scene.cloud_cover <= job.scenes.max_cloud]
+        for remaining, reason in (
+            (allowed, "not chosen by `scenes`"),
+            (newest, "a duplicate of a newer product"),
+            (kept, f"over {job.scenes.max_cloud:g}% cloud"),
+        ):
+            for item_id in {scene.id for scene in scenes} - {scene.id for scene in remaining}:
+                left_out.setdefault(item_id, reason)
+        if kept:
+            passes.append(Pass(day, tuple(kept)))
+
+    listing = Listing(job, area, tuple(passes), left_out)
+    if not passes:
+        raise InputError(_why_empty(listing))
+    if listing.gaps:
+        log.warning(
+            "No passes from %s. Means and trends do not cover that time.",
+            ", nor from ".join(f"{start} to {end}" for start, end in listing.gaps),
+        )
+    return listing
+
+
+def newest_versions(scenes: Iterable[Scene], preferred_collections: Sequence[str] = ()) -> list[Scene]:
+    """Of one day's scenes, each tile's highest baseline, with every datastrip of it once."""
+    rank = {name: -position for position, name in enumerate(preferred_collections)}
+    by_tile = defaultdict(list)
+    for scene in scenes:
+        by_tile[scene.platform, scene.tile].append(scene)
+    kept: list[Scene] = []
+    for versions in by_tile.values():
+        baseline = max(_baseline_rank(scene) for scene in versions)
+        versions.sort(key=lambda scene: (scene.processed, rank.get(scene.collection, 0), scene.id))
+        kept += {scene.strip: scene for scene in versions if _baseline_rank(scene) == baseline}.values()
+    return sorted(kept, key=lambda scene: (scene.time, scene.id))
+
+
+def _baseline_rank(scene: Scene) -> str:
+    # Landsat's tiers are no order of versions: the time of processing decides there.
+    return scene.baseline if scene.baseline[:1].isdigit() else ""
+
+
+def _scenes(job: Job, area: shapely.Geometry, longitude: float, left_out: dict[str, str]) -> Iterator[Scene]:
+    provider = find_provider(job.catalog)
+    seen = set()
+    for item, base in fetch_items(provider, job.sensor, area, job.first_day, job.last_day):
+        try:
+            if (item.get("collection"), item["id"]) in seen:
+                continue
+            seen.add((item.get("collection"), item["id"]))
+            if not area.intersects(item_footprint(item)):
+                left_out[item["id"]] = "outside the area"
+            elif not job.first_day <= solar_day(item_time(item), longitude) <= job.last_day:
+                left_out[item["id"]] = "outside the dates"
+            else:
+                yield resolve_item(item, SENSORS[job.sensor], provider, base)
+        except UnusableItem as reason:
+            left_out[item["id"]] = str(reason)
+        except (KeyError, TypeError, ValueError, AttributeError, shapely.errors.ShapelyError) as error:
+            raise InputError(
+                f"Item {item.get('id', 'without an id')} of {redact(base)} is not a valid STAC item "
+                f"({type(error).__name__}: {redact(error)}). Mend it or take it out of the catalog."
+            ) from None
+
+
+def _why_empty(listing: Listing) -> str:
+    job, centre = listing.job, listing.area.centroid
+    reasons = "; ".join(f"{n} {reason}" for reason, n in Counter(listing.left_out.values()).most_common())
+    return (
+        f"No {job.sensor} scenes from {job.first_day} to {job.last_day} at longitude {centre.x:.2f}, "
+        f"latitude {centre.y:.2f} in {redact(job.catalog)}"
+        + (f" (items left out: {reasons})" if reasons else "")
+        + ". Check the dates and the sensor, and that longitude and latitude are not swapped in the area."
+    )

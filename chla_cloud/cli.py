@@ -1,0 +1,131 @@
+"""The `chla` command. Each command loads the library only when it runs."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import chla_cloud as cc
+from chla_cloud.errors import InputError, UnfinishedError
+
+app = typer.Typer(
+    help="Chlorophyll-a maps and trends from Sentinel-2 and Landsat 8/9.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job file.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Reprocess = Annotated[bool, typer.Option("--reprocess", help="Build the mask and the cube anew.")]
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    """Log to standard error, and turn the errors that users can mend into one message and a status."""
+    logger, handler = logging.getLogger("chla_cloud"), logging.StreamHandler(sys.stderr)
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    except (InputError, UnfinishedError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+def _show(result: Any, text: str, as_json: bool) -> None:
+    typer.echo(json.dumps(result, indent=2) if as_json else text)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"chla-cloud {cc.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("chla-demo")) -> None:
+    """Simulate a small coastal archive and run a job on it. Needs no network."""
+    with _reporting():
+        from chla_cloud.demo.project import write_demo
+
+        job = cc.Job.load(write_demo(folder))
+        cc.run(job)
+        typer.echo(
+            f"The simulated coast's job is {folder / 'job.yaml'}; its maps are in {job.output / 'maps'}"
+        )
+
+
+@app.command()
+def init(
+    area: Annotated[str, typer.Option(help="A vector file, or west,south,east,north in degrees.")],
+    start: Annotated[str, typer.Option(help="The first day.")] = "2017-01-01",
+    end: Annotated[str | None, typer.Option(help="The last day; without it, today.")] = None,
+    sensor: Annotated[str, typer.Option(help="sentinel-2 or landsat.")] = "sentinel-2",
+    output: Annotated[str, typer.Option(help="The folder for the results.")] = "out",
+    catalog: Annotated[
+        str, typer.Option(help="A provider, a STAC API or a STAC file.")
+    ] = "planetary-computer",
+    path: Annotated[Path, typer.Argument(metavar="[JOB]")] = Path("job.yaml"),
+) -> None:
+    """Write a commented job file."""
+    with _reporting():
+        from chla_cloud.template import write_job_file
+
+        write_job_file(path, area=area, dates=[start, end], sensor=sensor, output=output, catalog=catalog)
+        typer.echo(
+            f"Wrote {path}. See its passes with `chla search {path}`, and map them with `chla run {path}`."
+        )
+
+
+@app.command()
+def search(path: JobFile, as_json: AsJson = False) -> None:
+    """List the passes by year and season, the gaps, and the size of the work. Reads no pixels."""
+    with _reporting():
+        from chla_cloud.report.text import describe_search
+
+        _show(*describe_search(cc.search(cc.Job.load(path))), as_json)
+
+
+@app.command("map")
+def map_cube(path: JobFile, reprocess: Reprocess = False, as_json: AsJson = False) -> None:
+    """Build the Chl-a cube, or bring it up to date."""
+    with _reporting():
+        job = cc.Job.load(path)
+        _show(cc.map(job, reprocess=reprocess), f"The cube is {job.output / 'chla.zarr'}", as_json)
+
+
+@app.command()
+def analyse(path: JobFile) -> None:
+    """Write the trend, the seasons and their maps from the cube."""
+    with _reporting():
+        job = cc.Job.load(path)
+        cc.analyse(job)
+        typer.echo(f"The results are in {job.output}")
+
+
+@app.command()
+def run(path: JobFile, reprocess: Reprocess = False, as_json: AsJson = False) -> None:
+    """Do all that is out of date: map, then analyse."""
+    with _reporting():
+        job = cc.Job.load(path)
+        _show(cc.run(job, reprocess=reprocess), f"The results are in {job.output}", as_json)

@@ -1,0 +1,1 @@
+"""The Zarr stores of the water mask and of daily Chl-a."""

@@ -1,0 +1,111 @@
+"""Mapping passes into the cube. One task reads, masks, predicts and writes a few tiles of one pass."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from chla_cloud.catalog.scenes import Pass
+from chla_cloud.cluster import Workers, with_progress
+from chla_cloud.cube import stores
+from chla_cloud.cube.cube import RASTERS, Cube
+from chla_cloud.cube.water_store import WaterMask
+from chla_cloud.errors import ReadError
+from chla_cloud.imagery.grid import TILE, Window
+from chla_cloud.imagery.reader import Masking, PassReader
+from chla_cloud.jit import kernel
+from chla_cloud.models.model import Model
+
+# A tile's halo lies in its neighbours' source blocks. Within a task those are decoded once.
+TILES_ACROSS_A_TASK = 4
+PUBLISH_EVERY = 3  # seconds
+DROPPED_BITS = 13  # of 23: values stay within 0.05%, and compress to half
+
+
+@dataclass(frozen=True)
+class Mapper:
+    """What all the tasks share."""
+
+    cube: Path
+    water: WaterMask
+    masking: Masking
+    model: Model
+
+
+class MapTask(NamedTuple):
+    part: Pass  # the scenes that touch the tiles
+    slot: int
+    tiles: list[Window]
+
+
+def map_passes(cube: Cube, mapper: Mapper, passes: Sequence[Pass], workers: Workers) -> dict[date, str]:
+    """Map the passes, and say why any failed. A day is published once all its tasks are done."""
+    cube.extend_to(passes[-1].day)
+    cube.withdraw(one_pass.day for one_pass in passes)
+    by_day = {one_pass.day: one_pass for one_pass in passes}
+    tasks = list(_plan_tasks(cube, mapper.water, passes))
+    remaining = Counter(task.part.day for task in tasks)
+    scaling: defaultdict[date, dict[str, str]] = defaultdict(dict)
+    failures: dict[date, str] = {}
+    done = [day for day in by_day if not remaining[day]]
+    published_at = time.monotonic()
+    try:
+        for task, result in with_progress(workers.run(map_tiles, mapper, tasks), len(tasks), "Mapping"):
+            day = task.part.day
+            remaining[day] -= 1
+            if isinstance(result, ReadError):
+                failures[day] = str(result)
+            else:
+                scaling[day] |= result
+            if not remaining[day] and day not in failures:
+                done.append(day)
+            if time.monotonic() - published_at > PUBLISH_EVERY:
+                cube.publish((by_day[day], scaling.pop(day, {})) for day in done)
+                done, published_at = [], time.monotonic()
+    finally:
+        cube.publish((by_day[day], scaling[day]) for day in done)
+    cube.withdraw(failures)
+    return dict(sorted(failures.items()))
+
+
+def _plan_tasks(cube: Cube, water: WaterMask, passes: Sequence[Pass]) -> Iterator[MapTask]:
+    groups = defaultdict(list)
+    for tile in water.tiles:
+        groups[tile.top // TILE // TILES_ACROSS_A_TASK, tile.left // TILE // TILES_ACROSS_A_TASK].append(tile)
+    outlines = {
+        key: shapely.union_all([water.grid.outline(tile) for tile in tiles]) for key, tiles in groups.items()
+    }
+    shapely.prepare(list(outlines.values()))
+    for one_pass in passes:
+        for key, tiles in groups.items():
+            if (part := one_pass.over(outlines[key])).scenes:
+                yield MapTask(part, cube.slot(one_pass.day), tiles)
+
+
+def map_tiles(mapper: Mapper, task: MapTask) -> dict[str, str]:
+    """Write the task's tiles, and return its items' scaling."""
+    chla_store, flags_store = (stores.open_raster(mapper.cube / name, "r+") for name in RASTERS)
+    with PassReader(task.part, mapper.masking, mapper.model.bands) as reader:
+        for tile in task.tiles:
+            spectra, flags, core = reader.read(tile, mapper.water.read)
+            chla = mapper.model.map_pixels(spectra, reader.bands, flags)
+            chla_store[task.slot, *tile.slices] = _rounded(chla.view("uint32"), core[0].start).view("float32")
+            flags_store[task.slot, *tile.slices] = flags[core]
+        return reader.scaling()
+
+
+@kernel
+def _rounded(bits: np.ndarray, halo: int) -> np.ndarray:
+    """Float bits without the halo, and with the last of them rounded away. NaN stays NaN."""
+    out = np.empty((bits.shape[0] - 2 * halo, bits.shape[1] - 2 * halo), np.uint32)
+    for row in range(len(out)):
+        source, target = bits[row + halo, halo:], out[row]
+        for i in range(target.size):
+            target[i] = (source[i] + (1 << (DROPPED_BITS - 1))) >> DROPPED_BITS << DROPPED_BITS
+    return out

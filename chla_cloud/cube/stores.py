@@ -1,0 +1,122 @@
+"""What our Zarr stores have in common: codecs, coordinates, versions, and replacing one whole."""
+
+import shutil
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import BloscCodec
+
+from chla_cloud import __version__
+from chla_cloud.errors import InputError
+from chla_cloud.imagery.grid import TILE, Grid
+
+FORMAT_VERSION = 1
+CHUNK = 256  # pixels; all the dates of so small a window fit in memory
+
+_CONFIGURING = threading.Lock()
+
+
+def common_attributes(title: str, **own: Any) -> dict[str, Any]:
+    return {
+        "Conventions": "CF-1.11",
+        "title": title,
+        "source": f"chla-cloud {__version__}",
+        "history": f"written by chla-cloud {__version__}",
+        "format_version": FORMAT_VERSION,
+        **own,
+    }
+
+
+def create_store(path: Path, grid: Grid, attributes: dict[str, Any]) -> zarr.Group:
+    group = zarr.create_group(path, attributes=attributes | {"grid": asdict(grid)}, overwrite=True)
+    for name, (dims, values, own) in grid.coordinates().items():
+        group.create_array(name, data=values, dimension_names=dims, attributes=own)
+    return group
+
+
+def open_store(path: Path, mode: Any = "r") -> zarr.Group:
+    try:
+        group = zarr.open_group(path, mode=mode, use_consolidated=mode == "r" and None)
+        version = group.attrs["format_version"]
+    except (FileNotFoundError, KeyError, ValueError):
+        raise InputError(
+            f"{path} is missing, damaged or not made by chla-cloud. `chla map` builds it; "
+            "`chla map --reprocess` builds it anew."
+        ) from None
+    if not isinstance(version, int) or version > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a newer chla-cloud. Upgrade to read it.")
+    return group
+
+
+def stored_grid(group: zarr.Group) -> Grid:
+    fields: Any = group.attrs["grid"]
+    return Grid(**fields)
+
+
+def create_raster(
+    group: zarr.Group, name: str, dtype: str, fill: float, attributes: dict[str, Any], *, daily: bool = False
+) -> zarr.Array:
+    """One stored object for each tile (and day), so that one task owns it."""
+    shape = stored_grid(group).shape
+    chunks = [min(CHUNK, size) for size in shape]
+    shards = [min(TILE, -(-size // chunk) * chunk) for size, chunk in zip(shape, chunks, strict=True)]
+    days = [1] if daily else []
+    mapping = {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"}
+    return group.create_array(
+        name,
+        shape=(*(0 for _ in days), *shape),
+        chunks=(*days, *chunks),
+        shards=(*days, *shards),
+        dtype=dtype,
+        fill_value=fill,
+        compressors=BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=np.dtype(dtype).itemsize),
+        dimension_names=["time"] * daily + ["y", "x"],
+        attributes=attributes | mapping,
+    )
+
+
+def open_raster(path: Path, mode: Any = "r") -> zarr.Array:
+    """An array that codes its chunks in zarrs, outside the GIL."""
+    with _CONFIGURING, zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"}):
+        return zarr.open_array(path, mode=mode)
+
+
+@contextmanager
+def quiet_zarr() -> Iterator[None]:
+    """Consolidated metadata, which xarray expects, is not yet in the Zarr 3 specification."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        yield
+
+
+def consolidate(path: Path) -> None:
+    with quiet_zarr():
+        zarr.consolidate_metadata(path)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A place to build a store, which takes the place of `path` only if the block succeeds."""
+    partial = path.with_name(f".{path.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        yield partial
+        move_into_place(partial, path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def move_into_place(new: Path, path: Path) -> None:
+    old = path.with_name(f".{path.name}.old")
+    if path.exists():
+        shutil.rmtree(old, ignore_errors=True)
+        path.rename(old)
+    new.rename(path)
+    shutil.rmtree(old, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""A simulated coast with a known answer, written as real files."""

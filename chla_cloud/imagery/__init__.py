@@ -1,0 +1,1 @@
+"""From passes to masked reflectance on one grid."""

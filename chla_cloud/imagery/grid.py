@@ -1,0 +1,165 @@
+"""The one grid that all passes are read onto, and its tiles."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyproj
+import shapely
+from affine import Affine
+
+from chla_cloud.catalog.scenes import Scene
+from chla_cloud.errors import InputError
+from chla_cloud.imagery.files import RasterFile
+
+TILE = 1024  # pixels; the unit of masking, and of storage
+MAX_PIXELS = 20e9  # of one pass; a 2,000 km square at 20 m is 10e9
+
+
+class Window(NamedTuple):
+    """Rows and columns of the grid. It may reach past the grid's edge."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    def padded(self, margin: int) -> "Window":
+        return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
+
+    def shifted(self, rows: int, columns: int) -> "Window":
+        return Window(self.top + rows, self.left + columns, self.bottom + rows, self.right + columns)
+
+    def within(self, outer: "Window") -> tuple[slice, slice]:
+        """Where this window lies in an array that covers `outer`."""
+        return self.shifted(-outer.top, -outer.left).slices
+
+    def clipped(self, shape: tuple[int, int]) -> "Window":
+        return Window(
+            max(self.top, 0), max(self.left, 0), min(self.bottom, shape[0]), min(self.right, shape[1])
+        )
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Square, north-up pixels. `west` and `north` are the outer edges of the first one."""
+
+    crs: str
+    west: float
+    north: float
+    pixel_size: float
+    height: int
+    width: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @cached_property
+    def transform(self) -> Affine:
+        return Affine(self.pixel_size, 0, self.west, 0, -self.pixel_size, self.north)
+
+    def x(self, columns: np.ndarray) -> np.ndarray:
+        return self.west + (columns + 0.5) * self.pixel_size
+
+    def y(self, rows: np.ndarray) -> np.ndarray:
+        return self.north - (rows + 0.5) * self.pixel_size
+
+    def coordinates(self) -> dict[str, tuple[Any, Any, dict[str, Any]]]:
+        """`y`, `x` and the CF grid mapping, as (dimensions, values, attributes)."""
+        mapping = pyproj.CRS(self.crs).to_cf()
+        mapping["spatial_ref"] = mapping["crs_wkt"]
+        mapping["GeoTransform"] = " ".join(map(str, self.transform.to_gdal()))
+
+        def axis(name: str) -> dict[str, str]:
+            return {"standard_name": f"projection_{name}_coordinate", "units": "m", "axis": name.upper()}
+
+        return {
+            "y": (("y",), self.y(np.arange(self.height)), axis("y")),
+            "x": (("x",), self.x(np.arange(self.width)), axis("x")),
+            "spatial_ref": ((), np.array(0, "int32"), mapping),
+        }
+
+    def tiles(self) -> list[Window]:
+        return [
+            Window(top, left, top + TILE, left + TILE).clipped(self.shape)
+            for top in range(0, self.height, TILE)
+            for left in range(0, self.width, TILE)
+        ]
+
+    def bounds(self, window: Window) -> tuple[float, float, float, float]:
+        size = self.pixel_size
+        return (
+            self.west + window.left * size,
+            self.north - window.bottom * size,
+            self.west + window.right * size,
+            self.north - window.top * size,
+        )
+
+    def outline(self, window: Window) -> shapely.Geometry:
+        """A window in longitude and latitude."""
+        box = shapely.box(*self.bounds(window))
+        return project(box.segmentize(box.length / 32), self.crs, "EPSG:4326")
+
+
+@lru_cache(maxsize=64)
+def transformer(source: str, target: str) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+
+
+def project(geometry: shapely.Geometry, source: str, target: str) -> shapely.Geometry:
+    return shapely.transform(geometry, transformer(source, target).transform, interleaved=False)
+
+
+def plan_grid(area: shapely.Geometry, scenes: Sequence[Scene], pixel_size: float) -> Grid:
+    """The scenes' commonest CRS and pixel edges, so that most reads need no resampling."""
+    placed = [(scene.crs, scene.corner) for scene in scenes if scene.crs and scene.corner]
+    if not placed:
+        with RasterFile(next(iter(scenes[0].sources.values()))) as file:
+            placed = [(file.layout.crs, (file.layout.transform.c, file.layout.transform.f))]
+    crs = Counter(sorted(crs for crs, _ in placed)).most_common(1)[0][0]
+    phases = sorted((x % pixel_size, y % pixel_size) for own, (x, y) in placed if own == crs)
+    phase_x, phase_y = Counter(phases).most_common(1)[0][0]
+    if not _true_to_scale(crs):
+        centre = area.centroid
+        crs = f"EPSG:{(32601 if centre.y >= 0 else 32701) + int((centre.x + 180) // 6) % 60}"
+        phase_x = phase_y = 0.0
+
+    west, south, east, north = project(area, "EPSG:4326", crs).bounds
+    pixels = (east - west) * (north - south) / pixel_size**2
+    if not pixels <= MAX_PIXELS:
+        raise InputError(
+            f"The area spans {pixels:.2g} pixels of {pixel_size:g} m, and the limit is {MAX_PIXELS:.0g}. "
+            "Split it into several jobs, or use a coarser `resolution`."
+        )
+    slack = 1e-3  # of a pixel: an edge that was drawn on the grid gains no row from rounding
+    left = math.floor((west - phase_x) / pixel_size + slack)
+    right = math.ceil((east - phase_x) / pixel_size - slack)
+    bottom = math.floor((south - phase_y) / pixel_size + slack)
+    top = math.ceil((north - phase_y) / pixel_size - slack)
+    return Grid(
+        crs=crs,
+        west=phase_x + left * pixel_size,
+        north=phase_y + top * pixel_size,
+        pixel_size=pixel_size,
+        height=max(top - bottom, 1),
+        width=max(right - left, 1),
+    )
+
+
+def _true_to_scale(crs: str) -> bool:
+    """Whether one unit is one metre on the ground, which masks and areas rely on."""
+    described = pyproj.CRS(crs)
+    return described.axis_info[0].unit_name == "metre" and "Pseudo-Mercator" not in described.name

@@ -1,0 +1,81 @@
+"""Masked reflectance as a lazy xarray Dataset."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask.array
+import numpy as np
+import xarray as xr
+
+from chla_cloud.catalog.scenes import Pass
+from chla_cloud.flags import flag_attributes, has_value
+from chla_cloud.imagery.grid import TILE, Window
+from chla_cloud.imagery.reader import Masking, PassReader
+from chla_cloud.sensors import Sensor
+
+
+def common_bands(passes: Sequence[Pass], bands: Sequence[str]) -> list[str]:
+    """Those of `bands` that most scenes have. A scene that lacks one fails when it is read."""
+    scenes = [scene for one_pass in passes for scene in one_pass.scenes]
+    return [band for band in bands if 2 * sum(band in scene.sources for scene in scenes) >= len(scenes)]
+
+
+def pass_coordinates(passes: Sequence[Pass]) -> dict[str, Any]:
+    return {
+        "time": np.array([one_pass.day for one_pass in passes], "datetime64[ns]"),
+        "platform": ("time", [one_pass.platform for one_pass in passes]),
+        "baseline": ("time", [one_pass.baseline for one_pass in passes]),
+    }
+
+
+def lazy_reflectance(
+    passes: Sequence[Pass],
+    sensor: Sensor,
+    bands: Sequence[str],
+    masking: Masking,
+    read_surface: Callable[[Window], np.ndarray],
+) -> xr.Dataset:
+    """One task reads a tile of a pass, all its bands together, because the masks need several."""
+    grid = masking.grid
+    chunks = dask.array.core.normalize_chunks((1, TILE, TILE), (len(passes), *grid.shape))
+    table = np.empty((len(passes), 1, 1), object)
+    table[:, 0, 0] = passes
+    layers = dask.array.map_blocks(
+        _read_block,
+        dask.array.from_array(table, chunks=1, name=False),
+        bands=tuple(bands),
+        masking=masking,
+        read_surface=read_surface,
+        new_axis=0,
+        chunks=((len(bands) + 1,), *chunks),
+        meta=np.empty((0, 0, 0, 0), "float32"),
+    )
+    dims = "time", "y", "x"
+    variables = {
+        band: (dims, layers[i], {"long_name": f"{band} surface reflectance", "units": "1"})
+        for i, band in enumerate(bands)
+    }
+    variables["flags"] = (dims, layers[-1].astype("uint16"), flag_attributes())
+    dataset = xr.Dataset(variables, pass_coordinates(passes) | grid.coordinates(), {"sensor": sensor.name})
+    for variable in dataset.data_vars.values():
+        variable.encoding["grid_mapping"] = "spatial_ref"
+    return dataset
+
+
+def _read_block(
+    table: np.ndarray,
+    bands: Sequence[str],
+    masking: Masking,
+    read_surface: Callable[[Window], np.ndarray],
+    block_info: Any = None,
+) -> np.ndarray:
+    (top, bottom), (left, right) = block_info[None]["array-location"][2:]
+    window = Window(top, left, bottom, right)
+    with PassReader(table.item(), masking, bands) as reader:
+        spectra, flags, core = reader.read(window, read_surface)
+    layers = np.full((len(bands) + 1, 1, *window.shape), np.nan, "float32")
+    clear = has_value(flags[core])
+    for band, layer in zip(bands, layers, strict=False):
+        np.copyto(layer[0], spectra[reader.bands.index(band)][core], where=clear)
+    layers[-1] = flags[core]
+    return layers

@@ -1,0 +1,107 @@
+"""The one reader: a window of a pass, scaled, masked and mosaicked."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from chla_cloud.catalog.scenes import Pass
+from chla_cloud.flags import BRIGHT, NO_DATA, has_value
+from chla_cloud.imagery.grid import Grid, Window
+from chla_cloud.imagery.scene_reader import SceneReader, View, quality_band
+from chla_cloud.masks.spatial import Reach, grow
+from chla_cloud.masks.spectral import combine, mask_bands
+from chla_cloud.masks.surface import Surface, apply_surface, flag_own_shoreline, is_mapped
+
+
+@dataclass(frozen=True)
+class Masking:
+    """The grid, and the settings that decide what on it is clear water."""
+
+    grid: Grid
+    shore_m: float
+    max_swir: float
+
+    @cached_property
+    def reach(self) -> Reach:
+        return Reach.at(self.grid.pixel_size, self.shore_m)
+
+
+class Mosaic(NamedTuple):
+    """Arrays that reach past the window asked for: `core` cuts that out.
+
+    The spectra mean something only where the flags leave a value, which they never do outside the core.
+    """
+
+    spectra: np.ndarray  # (band, y, x)
+    flags: np.ndarray
+    core: tuple[slice, slice]
+
+
+class PassReader(ExitStack):
+    """Reads windows of one pass. Its files stay open until exit, so that no block is decoded twice."""
+
+    def __init__(self, one_pass: Pass, masking: Masking, bands: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.masking = masking
+        # Scenes that need no reprojection go first, and win where both are clear.
+        scenes = sorted(one_pass.scenes, key=lambda scene: scene.crs != masking.grid.crs)
+        self.readers = [self.enter_context(SceneReader(scene, masking.grid)) for scene in scenes]
+        everywhere = [band for band in ("nir08", "nir") if all(band in scene.sources for scene in scenes)]
+        self.bands = tuple(dict.fromkeys((*mask_bands(everywhere), *bands)))
+        self.halo = masking.reach.halo(has_quality=all(map(quality_band, scenes)))
+
+    def read(self, window: Window, read_surface: Callable[[Window], np.ndarray]) -> Mosaic:
+        """In each pixel the first clear scene wins; if none is clear, the first with data gives the reason."""
+        padded = window.padded(self.halo)
+        core = window.within(padded)
+        surface = read_surface(padded)
+        wanted = np.zeros(padded.shape, bool)
+        wanted[core] = is_mapped(surface[core])
+
+        spectra = flags = None
+        for view in self.views(padded, wanted):
+            own = self._flags(view, surface)
+            if spectra is None or flags is None:
+                spectra, flags = view.spectra, own
+            else:
+                clear = wanted & has_value(own)
+                np.copyto(spectra, view.spectra, where=clear)
+                np.copyto(flags, own, where=clear | (wanted & (flags == NO_DATA)))
+            wanted &= ~has_value(flags)
+        if spectra is None or flags is None:
+            spectra = np.empty((len(self.bands), *padded.shape), "float32")
+            flags = np.full(padded.shape, NO_DATA, "uint16")
+
+        apply_surface(flags.ravel(), surface.ravel())
+        halo = self.halo
+        flags[:halo] = flags[-halo:] = flags[:, :halo] = flags[:, -halo:] = NO_DATA
+        return Mosaic(spectra, flags, core)
+
+    def views(self, window: Window, wanted: np.ndarray) -> Iterator[View]:
+        """Each scene's view of the pixels still `wanted`; the caller clears them as they are found."""
+        # Footprints in catalogs are simplified, so they only pick the scenes, with room to spare.
+        outline = self.masking.grid.outline(window).buffer(0.01, quad_segs=1)
+        for reader in self.readers:
+            if reader.listed.footprint.intersects(outline) and wanted.any():
+                yield reader.view(self.bands, window, wanted, self.masking.reach, self.masking.max_swir)
+
+    def scaling(self) -> dict[str, str]:
+        """Per item, the scale and offset of its pixels, and why."""
+        scenes = [reader.scene for reader in self.readers]
+        return {
+            scene.id: f"x {green.scale:g} {green.offset:+g}: {scene.scaling}"
+            for scene in scenes
+            if (green := scene.sources.get("green"))
+        }
+
+    def _flags(self, view: View, surface: np.ndarray) -> np.ndarray:
+        reach = self.masking.reach
+        grow(view.kinds, BRIGHT, reach.bright_growth)
+        unknown = surface.ravel() == Surface.unknown.value
+        flags = combine(view.quality.ravel(), view.kinds.ravel(), unknown).reshape(surface.shape)
+        flag_own_shoreline(flags, surface, reach)
+        return flags

@@ -1,0 +1,204 @@
+"""Bringing a window of a file onto the grid.
+
+Finer pixels are averaged, or for quality bands OR-ed; others are taken from the nearest pixel.
+A pixel's value depends on its place in the grid alone, never on the window that it was read in.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from chla_cloud.catalog.scenes import Source
+from chla_cloud.imagery.files import Layout, RasterFile
+from chla_cloud.imagery.grid import Grid, Window, transformer
+from chla_cloud.jit import kernel
+
+LATTICE = 32  # pixels between exactly projected points; the error in between is under a centimetre
+
+
+class Placement(NamedTuple):
+    """Each grid pixel covers `size` x `size` file pixels, starting at `rows` and `columns`.
+
+    These are one column and one row where the file's axes run along the grid's.
+    """
+
+    rows: np.ndarray
+    columns: np.ndarray
+    size: int
+    extent: Window  # of the file
+
+
+def read_values(
+    file: RasterFile, source: Source, grid: Grid, window: Window, out: np.ndarray, *, classes: bool
+) -> None:
+    """Fill `out` with scaled values, NaN where the file has none. `classes` are never averaged."""
+    assert source.offset is not None
+    place, step = _place(file.layout, grid, window, 1), 1
+    if classes:
+        middle = np.int32(place.size // 2)
+        place = Placement(place.rows + middle, place.columns + middle, 1, place.extent)
+    elif place.size > 1 and (step := _overview_step(file, place)) > 1:
+        place = _place(file.layout, grid, window, step)
+    stored = _read_extent(file, source.index, place.extent, step)
+    if stored is None:
+        out[:] = np.nan
+        return
+    fills = np.array([source.nodata, source.nodata if file.nodata is None else file.nodata], "float32")
+    # Adding before scaling keeps whole numbers exact, so an offset product equals a plain one bit for bit.
+    shift, scale = np.float32(round(source.offset / source.scale, 4)), np.float32(source.scale)
+    if _is_copy(place, stored, window):
+        _scale(stored, fills, shift, scale, out)
+    else:
+        _average(stored, *_indices(place, window), place.size, fills, shift, scale, out)
+
+
+def read_bits(
+    file: RasterFile, index: int, table: np.ndarray, outside: int, grid: Grid, window: Window
+) -> np.ndarray:
+    """A quality band, translated by `table`. Overviews are never used: they may average classes."""
+    place = _place(file.layout, grid, window, 1)
+    stored = _read_extent(file, index, place.extent, 1)
+    if stored is None:
+        return np.full(window.shape, outside, "uint8")
+    if stored.dtype not in ("uint8", "uint16"):
+        stored = np.where((stored >= 0) & (stored < len(table)), stored, 0).astype("uint16")
+    bits = _translate(stored.ravel(), table).reshape(stored.shape)
+    if _is_copy(place, stored, window):
+        return bits
+    return _any_bit(bits, *_indices(place, window), place.size, outside)
+
+
+def _overview_step(file: RasterFile, place: Placement) -> int:
+    """The coarsest overview whose pixels fit a whole number of times into the grid's."""
+    multiples = [place.size, *file.layout.shape]
+    if place.rows.shape[1] == 1:
+        multiples += [int(place.rows[0, 0]), int(place.columns[0, 0])]
+    return max((step for step in file.overviews if not any(n % step for n in multiples)), default=1)
+
+
+@lru_cache(maxsize=16)  # the bands of a scene share their layouts
+def _place(layout: Layout, grid: Grid, window: Window, step: int) -> Placement:
+    if layout.crs == grid.crs and layout.transform.b == layout.transform.d == 0:
+        transform = layout.transform
+        rows = (grid.y(np.arange(window.top, window.bottom))[:, None] - transform.f) / transform.e
+        columns = (grid.x(np.arange(window.left, window.right))[None, :] - transform.c) / transform.a
+        span = grid.pixel_size / max(abs(transform.a), abs(transform.e))
+    else:
+        rows, columns, span = _project(layout, grid, window)
+    size = max(int(span / step + 0.05), 1)
+    rows, columns = (np.floor(at / step - (size - 1) / 2 + 1e-6).astype("int32") for at in (rows, columns))
+    extent = Window(int(rows.min()), int(columns.min()), int(rows.max()) + size, int(columns.max()) + size)
+    return Placement(rows, columns, size, extent.clipped((layout.shape[0] // step, layout.shape[1] // step)))
+
+
+def _project(layout: Layout, grid: Grid, window: Window) -> tuple[np.ndarray, np.ndarray, float]:
+    """The file's row and column at each pixel's centre, and how many file pixels a grid pixel spans."""
+    knot_rows = np.arange(window.top // LATTICE, window.bottom // LATTICE + 2) * LATTICE
+    knot_columns = np.arange(window.left // LATTICE, window.right // LATTICE + 2) * LATTICE
+    x, y = transformer(grid.crs, layout.crs).transform(*np.meshgrid(grid.x(knot_columns), grid.y(knot_rows)))
+    inverse = ~layout.transform
+    columns, rows = inverse.a * x + inverse.b * y + inverse.c, inverse.d * x + inverse.e * y + inverse.f
+    span = min(
+        np.hypot(rows[i, j] - rows[0, 0], columns[i, j] - columns[0, 0]) / LATTICE
+        for i, j in ((0, 1), (1, 0))
+    )
+    start = window.top % LATTICE, window.left % LATTICE
+    return _interpolate(rows, *start, *window.shape), _interpolate(columns, *start, *window.shape), span
+
+
+def _read_extent(file: RasterFile, index: int, extent: Window, step: int) -> np.ndarray | None:
+    if min(extent.shape) <= 0:
+        return None
+    top, left, bottom, right = (edge * step for edge in extent)
+    return file.read(index, (top, bottom), (left, right), step)
+
+
+def _is_copy(place: Placement, stored: np.ndarray, window: Window) -> bool:
+    return (
+        place.size == 1
+        and stored.shape == window.shape
+        and np.array_equal(place.rows.ravel(), np.arange(place.extent.top, place.extent.bottom))
+        and np.array_equal(place.columns.ravel(), np.arange(place.extent.left, place.extent.right))
+    )
+
+
+def _indices(place: Placement, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    return (
+        np.broadcast_to(place.rows - np.int32(place.extent.top), window.shape),
+        np.broadcast_to(place.columns - np.int32(place.extent.left), window.shape),
+    )
+
+
+@kernel
+def _interpolate(knots: np.ndarray, top: int, left: int, height: int, width: int) -> np.ndarray:
+    out = np.empty((height, width))
+    for row in range(height):
+        i, down = divmod(top + row, LATTICE)
+        line = knots[i] + (knots[i + 1] - knots[i]) * (down / LATTICE)
+        for column in range(width):
+            j, across = divmod(left + column, LATTICE)
+            out[row, column] = line[j] + (line[j + 1] - line[j]) * (across / LATTICE)
+    return out
+
+
+@kernel
+def _scale(
+    stored: np.ndarray, fills: np.ndarray, shift: np.float32, scale: np.float32, out: np.ndarray
+) -> None:
+    fill, tag = fills[0], fills[1]
+    for row in range(stored.shape[0]):
+        for column in range(stored.shape[1]):
+            value = np.float32(stored[row, column])
+            out[row, column] = (
+                np.float32(np.nan) if (value == fill) | (value == tag) else (value + shift) * scale
+            )
+
+
+@kernel
+def _average(
+    stored: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    size: int,
+    fills: np.ndarray,
+    shift: np.float32,
+    scale: np.float32,
+    out: np.ndarray,
+) -> None:
+    height, width = stored.shape
+    fill, tag = fills[0], fills[1]
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            top, left = rows[row, column], columns[row, column]
+            total, count = np.float32(0), np.float32(0)
+            for i in range(max(top, 0), min(top + size, height)):
+                for j in range(max(left, 0), min(left + size, width)):
+                    value = np.float32(stored[i, j])
+                    if value != fill and value != tag and not np.isnan(value):
+                        total += value + shift
+                        count += np.float32(1)
+            out[row, column] = total / count * scale
+
+
+@kernel
+def _translate(stored: np.ndarray, table: np.ndarray) -> np.ndarray:
+    out = np.empty(stored.size, np.uint8)
+    for pixel in range(stored.size):
+        out[pixel] = table[stored[pixel]]
+    return out
+
+
+@kernel
+def _any_bit(bits: np.ndarray, rows: np.ndarray, columns: np.ndarray, size: int, outside: int) -> np.ndarray:
+    height, width = bits.shape
+    out = np.empty(rows.shape, np.uint8)
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            top, left = rows[row, column], columns[row, column]
+            merged = outside if top < 0 or left < 0 or top + size > height or left + size > width else 0
+            for i in range(max(top, 0), min(top + size, height)):
+                for j in range(max(left, 0), min(left + size, width)):
+                    merged |= bits[i, j]
+            out[row, column] = merged
+    return out

@@ -1,0 +1,114 @@
+"""One scene on the grid: its quality bits first, then only the spectra that are needed."""
+
+import itertools
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from chla_cloud.catalog.scenes import Scene
+from chla_cloud.errors import ReadError
+from chla_cloud.flags import CLOUD, NO_DATA, SHADOW
+from chla_cloud.imagery.files import RasterFile
+from chla_cloud.imagery.grid import Grid, Window
+from chla_cloud.imagery.offset import settle_offset
+from chla_cloud.imagery.resample import read_bits, read_values
+from chla_cloud.masks.quality import REJECTS, TABLES
+from chla_cloud.masks.spatial import Reach, find_cloud_and_shadow, grow, mark_objects
+from chla_cloud.masks.spectral import classify
+
+MAIN_QUALITY_BANDS = ("scl", "qa_pixel")
+STRIP_ROWS = 256  # about the smallest block that providers use
+
+
+class View(NamedTuple):
+    """`spectra` hold nothing of meaning where `kinds` is 0: those pixels were not read."""
+
+    spectra: np.ndarray
+    quality: np.ndarray
+    kinds: np.ndarray
+
+
+def quality_band(scene: Scene) -> str | None:
+    return next((band for band in MAIN_QUALITY_BANDS if band in scene.sources), None)
+
+
+class SceneReader(ExitStack):
+    """Opens a scene's files as they are needed, and closes them on exit."""
+
+    def __init__(self, scene: Scene, grid: Grid) -> None:
+        super().__init__()
+        self.listed, self.grid = scene, grid
+        self._files: dict[str, RasterFile] = {}
+
+    @cached_property
+    def scene(self) -> Scene:
+        return settle_offset(self.listed)
+
+    def read_band(self, band: str, window: Window, out: np.ndarray) -> None:
+        read_values(
+            self._file(band), self.scene.sources[band], self.grid, window, out, classes=band in TABLES
+        )
+
+    def view(
+        self, bands: Sequence[str], window: Window, wanted: np.ndarray, reach: Reach, max_swir: float
+    ) -> View:
+        """Read `bands`, which begin with the mask's, wherever a `wanted` pixel may be clear."""
+        spectra = np.empty((len(bands), *window.shape), "float32")
+        kinds = np.zeros(window.shape, "uint16")
+        if main := quality_band(self.listed):
+            quality = self._read_bits(main, window, NO_DATA)
+            grow(quality, CLOUD | SHADOW, reach.cloud_growth)
+            boxes = cover(wanted & (quality & REJECTS == 0), reach.spectral_margin)
+        else:
+            boxes = [Window(0, 0, *window.shape)]
+
+        for box in boxes:
+            part = box.shifted(window.top, window.left)
+            for band, layer in zip(bands, spectra, strict=True):
+                self.read_band(band, part, layer[box.slices])
+            classify(spectra, (box.top, box.left, box.bottom, box.right), max_swir, kinds)
+        if boxes and reach.object:
+            mark_objects(spectra[4], kinds, reach.object)
+
+        if not main:
+            quality = find_cloud_and_shadow(spectra[1], kinds, reach)
+            grow(quality, CLOUD | SHADOW, reach.cloud_growth)
+        for band in (TABLES.keys() - MAIN_QUALITY_BANDS) & self.listed.sources.keys():
+            for box in boxes:
+                quality[box.slices] |= self._read_bits(band, box.shifted(window.top, window.left), 0)
+        return View(spectra, quality, kinds)
+
+    def _read_bits(self, band: str, window: Window, outside: int) -> np.ndarray:
+        file = self._file(band)
+        return read_bits(file, self.listed.sources[band].index, TABLES[band], outside, self.grid, window)
+
+    def _file(self, band: str) -> RasterFile:
+        source = self.listed.sources.get(band)
+        if source is None:
+            raise ReadError(f"item {self.listed.id} has no {band} band")
+        if source.href not in self._files:
+            self._files[source.href] = self.enter_context(RasterFile(source))
+        return self._files[source.href]
+
+
+def cover(needed: np.ndarray, margin: int) -> list[Window]:
+    """A few boxes that hold every needed pixel with its margin, and leave out the wide gaps."""
+    boxes: list[Window] = []
+    height = needed.shape[0]
+    edges = np.linspace(0, height, max(round(height / STRIP_ROWS), 1) + 1).astype(int).tolist()
+    for top, bottom in itertools.pairwise(edges):
+        strip = needed[top:bottom]
+        columns = np.flatnonzero(strip.any(axis=0))
+        if not columns.size:
+            continue
+        for run in np.split(columns, np.flatnonzero(np.diff(columns) > STRIP_ROWS // 2) + 1):
+            left, right = int(run[0]), int(run[-1]) + 1
+            rows = np.flatnonzero(strip[:, left:right].any(axis=1))
+            box = Window(top + int(rows[0]), left, top + int(rows[-1]) + 1, right)
+            if boxes and (boxes[-1].left, boxes[-1].bottom, boxes[-1].right) == (left, box.top, right):
+                box = box._replace(top=boxes.pop().top)
+            boxes.append(box)
+    return [box.padded(margin).clipped(needed.shape) for box in boxes]

@@ -1,0 +1,1 @@
+"""Which pixels are clear water. Array kernels only: no files, no Dask."""

@@ -1,0 +1,165 @@
+"""Masks that depend on a pixel's neighbours: growth, boats, shores, and cloud where no band reports it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from chla_cloud.flags import BRIGHT, CLOUD, DRY, FLOATING_ALGAE, GLINT, NOT_WATER, SHADOW
+from chla_cloud.jit import kernel
+from chla_cloud.masks.spectral import GLINT_SWIR, OBJECT, SEEN
+
+OBJECT_CONTRAST = 0.02  # in swir16, against the water on both sides
+SHADOW_DARKNESS = 0.7  # of the surrounding water's green
+
+OPEN, NARROW, STRIP = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The masks' distances, in pixels."""
+
+    shore: float
+    cloud_growth: int
+    cloud_core: int
+    bright_growth: int
+    object: int
+    shadow: int
+
+    @classmethod
+    def at(cls, pixel_size: float, shore_m: float) -> "Reach":
+        return cls(
+            shore=shore_m / pixel_size,
+            cloud_growth=round(100 / pixel_size),
+            cloud_core=round(40 / pixel_size),
+            bright_growth=int(pixel_size <= 60),
+            object=round(60 / pixel_size),
+            shadow=round(1500 / pixel_size),
+        )
+
+    @property
+    def shore_margin(self) -> int:
+        """How far away land can change a pixel's place relative to the shore."""
+        return int(self.shore) + 2
+
+    @property
+    def spectral_margin(self) -> int:
+        """How far round a clear pixel the spectra are needed."""
+        return self.shore_margin + self.object
+
+    def halo(self, *, has_quality: bool) -> int:
+        cloud = self.cloud_growth if has_quality else self.cloud_growth + self.shadow + 2 * self.cloud_core
+        return self.spectral_margin + cloud
+
+
+@kernel
+def grow(flags: np.ndarray, bits: int, radius: int) -> None:
+    """Spread these bits over a square round each pixel that has them, in place."""
+    height, width = flags.shape
+    wanted = flags.dtype.type(bits)
+    line = np.zeros(width + 2 * radius, flags.dtype)
+    spread = np.zeros(width, flags.dtype)
+    seeds = np.empty_like(flags)
+    has_seeds = np.zeros(height, np.bool_)
+    for row in range(height):
+        present = flags.dtype.type(0)
+        for column in range(width):
+            seeds[row, column] = flags[row, column] & wanted
+            present = flags.dtype.type(present | seeds[row, column])
+        has_seeds[row] = present != 0
+    middle = line[radius : radius + width]
+    for row in range(height):
+        first, last = max(row - radius, 0), min(row + radius + 1, height)
+        if has_seeds[first:last].any():
+            middle[:] = 0
+            spread[:] = 0
+            for near in range(first, last):
+                _merge(seeds[near], middle)
+            for shift in range(2 * radius + 1):
+                _merge(line[shift : shift + width], spread)
+            _merge(spread, flags[row])
+
+
+@kernel
+def _merge(source: np.ndarray, target: np.ndarray) -> None:
+    for i in range(target.size):
+        target[i] |= source[i]
+
+
+@kernel
+def mark_objects(swir: np.ndarray, kinds: np.ndarray, reach: int) -> None:
+    """Mark what stands out in swir16 from dark water on two opposite sides."""
+    height, width = kinds.shape
+    unfit = NOT_WATER | GLINT | SEEN
+    for row in range(reach, height - reach):
+        for column in range(reach, width - reach):
+            if kinds[row, column] & GLINT:
+                background = min(swir[row, column] - OBJECT_CONTRAST, GLINT_SWIR)
+                for down, across in ((0, reach), (reach, 0), (reach, reach), (reach, -reach)):
+                    one, other = (row + down, column + across), (row - down, column - across)
+                    if (
+                        kinds[one] & unfit == SEEN
+                        and kinds[other] & unfit == SEEN
+                        and max(swir[one], swir[other]) < background
+                    ):
+                        kinds[row, column] = kinds[row, column] & ~DRY | BRIGHT | OBJECT
+                        break
+
+
+def find_cloud_and_shadow(green: np.ndarray, kinds: np.ndarray, reach: Reach) -> np.ndarray:
+    """Quality bits for a scene that has no quality band."""
+    from scipy import ndimage
+
+    quality = np.full(kinds.shape, NOT_WATER, "uint8")
+    # Roofs, beaches and ships are white too, but small.
+    core_width = 2 * reach.cloud_core + 1
+    cores = ndimage.minimum_filter((kinds & CLOUD) != 0, core_width, mode="constant")
+    if not cores.any():
+        return quality
+    quality[ndimage.maximum_filter(cores, core_width)] |= CLOUD
+
+    water = (kinds & (SEEN | NOT_WATER | FLOATING_ALGAE)) == SEEN
+    width = 2 * reach.shadow + 1
+    total = ndimage.uniform_filter(np.where(water, green, 0).astype("float64"), width, mode="constant")
+    share = ndimage.uniform_filter(water.astype("float64"), width, mode="constant")
+    dark = water & (green * share < SHADOW_DARKNESS * total)
+    quality[dark & ndimage.maximum_filter(cores, width)] |= SHADOW
+    return quality
+
+
+@kernel
+def shore_zones(land: np.ndarray, shore: float) -> np.ndarray:
+    """STRIP within `shore` pixels of land, but NARROW along the middle of narrow water; else OPEN."""
+    height, width = land.shape
+    zones = np.zeros(land.shape, np.uint8)
+    distance = distance_to(land, int(shore) + 2)
+    for row in range(height):
+        for column in range(width):
+            here = distance[row, column]
+            if here <= shore:
+                around = distance[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2]
+                # Off an open shore the next pixel is a whole step farther out; in the middle none is.
+                is_middle = here >= 2 and around.max() < here + 0.75
+                zones[row, column] = NARROW if is_middle else STRIP
+    return zones
+
+
+@kernel
+def distance_to(land: np.ndarray, radius: int) -> np.ndarray:
+    """Pixels to the nearest land, up to `radius`. The cost goes by the length of the shore."""
+    height, width = land.shape
+    distance = np.full(land.shape, radius + 1, np.float32)
+    offsets = np.arange(-radius, radius + 1) ** 2
+    stamp = np.sqrt(offsets.reshape(-1, 1) + offsets).astype(np.float32)
+    for row in range(height):
+        above, below = max(row - 1, 0), min(row + 1, height - 1)
+        for column in range(width):
+            if not land[row, column]:
+                continue
+            distance[row, column] = 0
+            before, after = max(column - 1, 0), min(column + 1, width - 1)
+            if land[above, column] and land[below, column] and land[row, before] and land[row, after]:
+                continue
+            for i in range(max(row - radius, 0), min(row + radius + 1, height)):
+                for j in range(max(column - radius, 0), min(column + radius + 1, width)):
+                    distance[i, j] = min(distance[i, j], stamp[i - row + radius, j - column + radius])
+    return distance

@@ -1,0 +1,1 @@
+"""From reflectance to Chl-a. Knows nothing of STAC or of the cube."""

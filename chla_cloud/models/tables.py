@@ -1,0 +1,56 @@
+"""Tables of spectra: finding the bands among a DataFrame's columns."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from chla_cloud.errors import InputError
+from chla_cloud.masks.spectral import HIGHEST_REFLECTANCE
+from chla_cloud.sensors import Sensor
+
+
+def band_labels(labels: Iterable[Any], sensor: Sensor) -> dict[str, Any]:
+    """The label under which each band is found."""
+    found: dict[str, Any] = {}
+    for label in labels:
+        if band := sensor.band_named(label):
+            if band in found:
+                raise InputError(f"Both '{found[band]}' and '{label}' stand for the {band} band. Keep one.")
+            found[band] = label
+    return found
+
+
+def require_bands(needed: Sequence[str], present: Iterable[str], holder: str) -> None:
+    present = list(present)
+    if missing := [band for band in needed if band not in present]:
+        raise InputError(
+            f"{holder} lacks {', '.join(missing)}, which the model needs; it has "
+            f"{', '.join(present) or 'no bands'}. Add what is missing, or train a model without it."
+        )
+
+
+def refuse_stored_values(spectra: np.ndarray, holder: str) -> None:
+    finite = spectra[np.isfinite(spectra) & (spectra != 0)]
+    if finite.size and np.median(finite) > HIGHEST_REFLECTANCE:
+        raise InputError(
+            f"{holder} holds stored values (about {np.median(finite):.0f}), not reflectance from 0 to 1. "
+            "Apply the product's scale and offset first, or read it with cc.open_reflectance or cc.stack."
+        )
+
+
+def numbers(table: pd.DataFrame, label: Any) -> np.ndarray:
+    try:
+        return pd.to_numeric(table[label]).to_numpy("float64", na_value=np.nan)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"Column '{label}' holds text: {error}. Make it numbers.") from None
+
+
+def table_spectra(table: pd.DataFrame, bands: Sequence[str], sensor: Sensor) -> np.ndarray:
+    """Float32 (band, row)."""
+    labels = band_labels(table.columns, sensor)
+    require_bands(bands, labels, "The table")
+    spectra = np.array([numbers(table, labels[band]) for band in bands], "float32")
+    refuse_stored_values(spectra[:, :: max(len(table) // 1000, 1)], "The table")
+    return spectra
