@@ -59,6 +59,10 @@ class Workers(ExitStack):
             return default_client()
         except ValueError:
             self.enter_context(dask.config.set(QUIET_LOCAL_CLUSTER))
+        # Failures come back to us, and the rest is of no interest for a cluster of our own.
+        chatter = logging.getLogger("distributed")
+        self.callback(chatter.setLevel, chatter.level)
+        chatter.setLevel(logging.CRITICAL)
         cluster = LocalCluster(
             n_workers=1,
             threads_per_worker=CPU_COUNT,
@@ -68,7 +72,6 @@ class Workers(ExitStack):
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             memory_limit=0,
-            silence_logs=logging.CRITICAL,
         )
         return self.enter_context(Client(self.enter_context(cluster), set_as_default=False))
 

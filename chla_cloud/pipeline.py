@@ -86,8 +86,8 @@ def _run_steps(job: Job, *, reprocess: bool, analysing: bool) -> dict[str, Any]:
         update = update_cube(listing, model, model_name, workers, reprocess=reprocess)
         record = _record(listing, update)
         log.info("The cube holds %d passes, %d of them new.", update.observed, len(update.mapped))
-        if not update.model.calibrated:
-            log.warning("The general model is uncalibrated for this water: take its values as indicative.")
+        if update.model.caution:
+            log.warning("%s", update.model.caution)
         if update.in_place:
             _keep_model(job, update.model)
             if analysing and update.observed:

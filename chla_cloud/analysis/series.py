@@ -56,7 +56,7 @@ def keep_georeference(result: xr.Dataset, source: xr.DataArray) -> xr.Dataset:
     mapping = source.encoding.get("grid_mapping") or source.attrs.get("grid_mapping") or "spatial_ref"
     if mapping in result.coords:
         for variable in result.data_vars.values():
-            variable.encoding["grid_mapping"] = mapping
+            variable.attrs["grid_mapping"] = mapping
     return result
 
 

@@ -57,6 +57,7 @@ class Cube:
             model_kind=model.kind,
             model_sha256=model.digest,
             calibrated=int(model.calibrated),
+            caution=model.caution,
             id=uuid.uuid4().hex,
         )
         with stores.replacing(path) as partial:

@@ -27,7 +27,7 @@ def open_cube(
     path = output.output if isinstance(output, Job) else Path(output).expanduser()
     path = (path if path.name == "chla.zarr" else path / "chla.zarr").resolve()
     stores.open_store(path)
-    stored = xr.open_zarr(path, chunks=None, decode_coords="all")
+    stored = xr.open_zarr(path, chunks=None)
     slots = np.flatnonzero(stored.observed.values)
     cube = stored.isel(time=slots).drop_vars([*RASTERS, "surface"]).load()
     chunks = chunks or (DAYS_PER_CHUNK, stores.CHUNK, stores.CHUNK)
@@ -42,7 +42,7 @@ def open_cube(
             fancy=False,
             meta=np.empty(0, variable.dtype),
         )
-        cube[name] = xr.Variable(variable.dims, data, variable.attrs, {"grid_mapping": "spatial_ref"})
+        cube[name] = xr.Variable(variable.dims, data, variable.attrs)
     return cube.set_coords("spatial_ref")
 
 

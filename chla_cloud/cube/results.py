@@ -50,7 +50,7 @@ def update_results(job: Job, scheduler: Any) -> bool:
         "Seasonal chlorophyll-a": seasons(cube.chla, seasons=job.seasons),
     }
     days = cube.indexes["time"]
-    record = {"inputs_digest": digest, "passes": len(days), "calibrated": cube.attrs["calibrated"]}
+    record = {"inputs_digest": digest, "passes": len(days), "caution": cube.attrs["caution"]}
     record |= {"time_coverage_start": str(days[0].date()), "time_coverage_end": str(days[-1].date())}
     with ExitStack() as stack, stores.quiet_zarr():
         partials = [stack.enter_context(stores.replacing(path)) for path in paths]
@@ -63,7 +63,7 @@ def update_results(job: Job, scheduler: Any) -> bool:
         ]
         dask.compute(*writes, scheduler=scheduler)
         # q needs every p, so it comes from the stored ones: the rest need not wait in memory.
-        stored = xr.open_zarr(partials[0], decode_coords="all")
+        stored = xr.open_zarr(partials[0])
         q_value = q_values(stored.p_value).assign_attrs(trends.q_value.attrs)
         added = xr.Dataset({"q_value": q_value}, attrs=stored.attrs)
         added.to_zarr(partials[0], mode="a", compute=False).compute(scheduler=scheduler)

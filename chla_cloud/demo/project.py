@@ -2,6 +2,7 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,8 @@ def write_demo(folder: Path) -> Path:
 
     with ThreadPoolExecutor(CPU_COUNT) as pool:
         write_items(archive / "items.json", with_progress(pool.map(write_day, DAYS), len(DAYS), "Simulating"))
-    train(simulated_samples(MODEL_BANDS), kind="gbdt").save(archive / "model.safetensors")
+    model = train(simulated_samples(MODEL_BANDS), kind="gbdt")
+    replace(model, about=model.about | {"simulated": True}).save(archive / "model.safetensors")
     area = [round(edge, 4) for edge in GRID.outline(Window(2, 2, GRID.height - 2, GRID.width - 2)).bounds]
     job_file.write_text(HEADING + JOB.format(area=area), encoding="utf-8")
     return job_file

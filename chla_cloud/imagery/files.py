@@ -84,9 +84,9 @@ class RasterFile(AbstractContextManager["RasterFile"]):
                     return action(self._dataset)
             except (RasterioError, OSError, IndexError) as error:
                 self.__exit__()
-                if not waits:
-                    cause = redact(error.__cause__ or error).replace(f"{self._href}: ", "")
-                    raise ReadError(f"cannot read {redact(self._href)} ({cause})") from None
+                cause = redact(error.__cause__ or error).replace(f"{self._href}: ", "")
+            if not waits:  # raised out here, so that GDAL's error, which quotes the token, is not attached
+                raise ReadError(f"cannot read {redact(self._href)} ({cause})")
             time.sleep(waits.pop(0))
             # GDAL remembers a failed request unless it is told not to.
             options["CPL_VSIL_CURL_NON_CACHED"] = "/vsi"

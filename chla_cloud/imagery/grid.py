@@ -79,7 +79,7 @@ class Grid:
 
     def coordinates(self) -> dict[str, tuple[Any, Any, dict[str, Any]]]:
         """`y`, `x` and the CF grid mapping, as (dimensions, values, attributes)."""
-        mapping = pyproj.CRS(self.crs).to_cf()
+        mapping = pyproj.CRS(self.crs).to_cf() | {"long_name": "coordinate reference system"}
         mapping["spatial_ref"] = mapping["crs_wkt"]
         mapping["GeoTransform"] = " ".join(map(str, self.transform.to_gdal()))
 

@@ -38,8 +38,9 @@ def lazy_reflectance(
     """One task reads a tile of a pass, all its bands together, because the masks need several."""
     grid = masking.grid
     chunks = dask.array.core.normalize_chunks((1, TILE, TILE), (len(passes), *grid.shape))
-    table = np.empty((len(passes), 1, 1), object)
-    table[:, 0, 0] = passes
+    table = np.empty([len(sizes) for sizes in chunks], object)
+    for layer, one_pass in zip(table, passes, strict=True):
+        layer.fill(one_pass)
     layers = dask.array.map_blocks(
         _read_block,
         dask.array.from_array(table, chunks=1, name=False),
@@ -58,7 +59,7 @@ def lazy_reflectance(
     variables["flags"] = (dims, layers[-1].astype("uint16"), flag_attributes())
     dataset = xr.Dataset(variables, pass_coordinates(passes) | grid.coordinates(), {"sensor": sensor.name})
     for variable in dataset.data_vars.values():
-        variable.encoding["grid_mapping"] = "spatial_ref"
+        variable.attrs["grid_mapping"] = "spatial_ref"
     return dataset
 
 

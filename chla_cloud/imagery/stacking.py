@@ -27,21 +27,22 @@ def stack_passes(passes: Sequence[Pass], sensor: Sensor, bands: Sequence[str], g
         raise InputError("This needs stackstac. Install chla-cloud with its `stackstac` extra.") from None
 
     run = uuid.uuid4().hex
+    # Any grid of the right shape will do: the reader and the coordinates hold the true one.
+    bounds = 0, 0, grid.width, grid.height
     items = [
         {
             "id": ",".join(one_pass.item_ids),
-            "properties": {"datetime": f"{one_pass.day}T00:00:00Z"},
+            "properties": {"datetime": f"{one_pass.day}T00:00:00Z", "proj:epsg": 3857, "proj:bbox": bounds},
             "assets": {band: {"href": f"{run}/{index}/{band}"} for band in bands},
         }
         for index, one_pass in enumerate(passes)
     ]
-    # Any grid of the right shape will do: the reader and the coordinates hold the true one.
     cube = stackstac.stack(
         items,
         assets=list(bands),
         epsg=3857,
         resolution=1,
-        bounds=(0, 0, grid.width, grid.height),
+        bounds=bounds,
         chunksize=TILE,
         dtype="float32",
         fill_value=np.float32("nan"),
@@ -58,7 +59,7 @@ def stack_passes(passes: Sequence[Pass], sensor: Sensor, bands: Sequence[str], g
         "transform": grid.transform,
         "resolution": grid.pixel_size,
     }
-    cube.encoding["grid_mapping"] = "spatial_ref"
+    cube.attrs["grid_mapping"] = "spatial_ref"
     return cube.rename("reflectance")
 
 

@@ -9,7 +9,7 @@ from chla_cloud.jit import kernel
 from chla_cloud.masks.spectral import GLINT_SWIR, OBJECT, SEEN
 
 OBJECT_CONTRAST = 0.02  # in swir16, against the water on both sides
-SHADOW_DARKNESS = 0.7  # of the surrounding water's green
+SHADOW_DARKNESS = 0.65  # of the surrounding water's green
 
 OPEN, NARROW, STRIP = 0, 1, 2
 
@@ -19,6 +19,7 @@ class Reach:
     """The masks' distances, in pixels."""
 
     shore: float
+    middle: float  # the least distance from land at which narrow water is kept
     cloud_growth: int
     cloud_core: int
     bright_growth: int
@@ -29,6 +30,7 @@ class Reach:
     def at(cls, pixel_size: float, shore_m: float) -> "Reach":
         return cls(
             shore=shore_m / pixel_size,
+            middle=max(40 / pixel_size, 2.0),
             cloud_growth=round(100 / pixel_size),
             cloud_core=round(40 / pixel_size),
             bright_growth=int(pixel_size <= 60),
@@ -119,15 +121,17 @@ def find_cloud_and_shadow(green: np.ndarray, kinds: np.ndarray, reach: Reach) ->
 
     water = (kinds & (SEEN | NOT_WATER | FLOATING_ALGAE)) == SEEN
     width = 2 * reach.shadow + 1
-    total = ndimage.uniform_filter(np.where(water, green, 0).astype("float64"), width, mode="constant")
-    share = ndimage.uniform_filter(water.astype("float64"), width, mode="constant")
-    dark = water & (green * share < SHADOW_DARKNESS * total)
+    usual = water & (kinds & BRIGHT == 0)
+    total = ndimage.uniform_filter(np.where(usual, green, 0).astype("float64"), width, mode="constant")
+    share = ndimage.uniform_filter(usual.astype("float64"), width, mode="constant")
+    dark = usual & (np.where(usual, green, 0) * share < SHADOW_DARKNESS * total)
+    dark = ndimage.binary_opening(dark, np.ones((core_width, core_width), bool))  # wave troughs are dark too
     quality[dark & ndimage.maximum_filter(cores, width)] |= SHADOW
     return quality
 
 
 @kernel
-def shore_zones(land: np.ndarray, shore: float) -> np.ndarray:
+def shore_zones(land: np.ndarray, shore: float, middle: float) -> np.ndarray:
     """STRIP within `shore` pixels of land, but NARROW along the middle of narrow water; else OPEN."""
     height, width = land.shape
     zones = np.zeros(land.shape, np.uint8)
@@ -138,7 +142,7 @@ def shore_zones(land: np.ndarray, shore: float) -> np.ndarray:
             if here <= shore:
                 around = distance[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2]
                 # Off an open shore the next pixel is a whole step farther out; in the middle none is.
-                is_middle = here >= 2 and around.max() < here + 0.75
+                is_middle = here >= middle and around.max() < here + 0.75
                 zones[row, column] = NARROW if is_middle else STRIP
     return zones
 

@@ -54,7 +54,9 @@ def classify(spectra: np.ndarray, box: tuple[int, int, int, int], max_swir: floa
             cloud = white & (swir > float32(0.15))
             ice = white & ~cloud & (green > float32(0.25))
             # Scum is as bright as leaves in the near infrared, but wet, and so dark in swir16.
-            wet = swir < float32(0.3) * nir + (float32(0.01) if swir < green else float32(0))
+            # What is not green must be darker still, or it may be a muddy river and its bank.
+            green_limit = float32(0.3) * nir + (float32(0.01) if swir < green else float32(0))
+            wet = swir < (green_limit if green > float32(1.2) * red else float32(0.17) * nir)
             raised = (nir > red + float32(0.03)) & (nir > swir + float32(0.03))
             algae = raised & wet & (swir < float32(0.1)) & (green > float32(0.03)) & ~ice
             black = (swir < float32(0.015)) & (nir < float32(0.03))

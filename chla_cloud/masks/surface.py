@@ -76,7 +76,7 @@ def _count(
 
 
 def classify_surface(water: np.ndarray, land: np.ndarray, wanted: np.ndarray, reach: Reach) -> np.ndarray:
-    zones = shore_zones(land, reach.shore)
+    zones = shore_zones(land, reach.shore, reach.middle)
     surface = np.where(water, np.uint8(Surface.water), np.uint8(Surface.unknown))
     surface[water & (zones == NARROW)] = Surface.narrow_water
     surface[zones == STRIP] = Surface.shore
@@ -93,7 +93,7 @@ def flag_own_shoreline(flags: np.ndarray, surface: np.ndarray, reach: Reach) -> 
         return
     margin = 2 * reach.shore_margin
     box = tuple(slice(max(at[0] - margin, 0), at[-1] + margin + 1) for at in (rows, columns))
-    zones = shore_zones(exposed[box] | (surface[box] == Surface.land.value), reach.shore)
+    zones = shore_zones(exposed[box] | (surface[box] == Surface.land.value), reach.shore, reach.middle)
     _flag_zones(flags[box], zones, distance_to(exposed[box], reach.shore_margin), reach.shore_margin)
 
 

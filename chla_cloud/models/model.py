@@ -43,6 +43,13 @@ class Model:
         state = "" if self.calibrated else ", uncalibrated"
         return f"<{self.kind} model for {self.sensor}{state}; bands {', '.join(self.bands)}>"
 
+    @property
+    def caution(self) -> str:
+        """What every map made with this model must say."""
+        if self.about.get("simulated"):
+            return "Simulated data."
+        return "" if self.calibrated else "Uncalibrated model: values are indicative."
+
     def predict(self, table: pd.DataFrame) -> np.ndarray:
         """Chl-a in mg/m3 for each row of a table of reflectance; NaN where a band is missing."""
         spectra = table_spectra(pd.DataFrame(table), self.bands, SENSORS[self.sensor])

@@ -24,9 +24,7 @@ def chla_attributes(model: Model) -> dict[str, Any]:
         "units": "mg m-3",
         "ancillary_variables": "flags",
     }
-    if not model.calibrated:
-        attributes["comment"] = "Uncalibrated: the model has seen no sample of this water."
-    return attributes
+    return attributes | ({"comment": model.caution} if model.caution else {})
 
 
 def predict(
@@ -86,7 +84,7 @@ def predict(
     )
     if "spatial_ref" in result.coords:
         for variable in result.data_vars.values():
-            variable.encoding["grid_mapping"] = "spatial_ref"
+            variable.attrs["grid_mapping"] = "spatial_ref"
     return result
 
 

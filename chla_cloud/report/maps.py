@@ -35,7 +35,7 @@ def draw_maps(output: Path) -> None:
     (output / MAPS[0]).parent.mkdir(exist_ok=True)
     period = f"{trend.attrs['time_coverage_start']} to {trend.attrs['time_coverage_end']}"
     caption = f"{period}, {trend.attrs['passes']} pass{'es' * (trend.attrs['passes'] > 1)}"
-    caption += "" if trend.attrs["calibrated"] else "; uncalibrated model"
+    caption += f". {trend.attrs['caution']}" if trend.attrs["caution"] else ""
     surface = water.surface.load()
     for name, figure in zip(MAPS, (_mean_map(surface, seasons), _trend_map(surface, trend)), strict=True):
         figure.axes[0].set_title(caption, loc="left", fontsize=9, color="#444444")

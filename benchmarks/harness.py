@@ -1,0 +1,44 @@
+"""Timing, and the table that every benchmark prints."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+DATA = Path(os.environ.get("CHLA_BENCH_DATA", Path(__file__).parent / "data"))
+
+
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_gb: float
+
+
+def best_time(function, repeats=3):
+    """The best of a few calls, after one that compiles and warms."""
+    function()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def time_process(*arguments):
+    """A whole Python process, imports included."""
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{arguments} failed")
+    return Usage(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6)
+
+
+def check(name, measured, *, at_least=None, at_most=None):
+    """Print a figure beside its target."""
+    met = measured >= at_least if at_most is None else measured <= at_most
+    target = f"at least {at_least}" if at_most is None else f"at most {at_most}"
+    print(f"{name}: {measured:.3g} (target {target}): {'met' if met else 'MISSED'}", flush=True)
