@@ -24,5 +24,5 @@ def simulated_archive(passes=72, size=3072):
             items = list(pool.map(lambda day: write_scene(folder, day, coast.scene(day, BANDS), grid), days))
         write_items(folder / "items.json", items)
     area = folder / "area.geojson"
-    area.write_text(shapely.to_geojson(grid.outline(Window(0, 0, size, size))))
+    area.write_text(shapely.to_geojson(grid.outline(Window(0, 0, size, size)).buffer(-5e-5)))
     return folder, area

@@ -2,8 +2,8 @@
 
     python map_peers.py odc|stackstac|decode ARCHIVE OURS OUTPUT
 
-The peers get a head start: our fixed mask ready made, no flags to write, no tests for boats, scum or
-dry bed (the archive has none), one chunk a pass so that no halo is needed, and only clear pixels to predict.
+The peers get a head start: our fixed mask ready made, no flags to write, no search for boats and
+no shoreline of each pass (the archive needs neither), one chunk a pass so that no halo is needed, and only clear pixels to predict.
 """
 
 import json
@@ -15,7 +15,8 @@ from pathlib import Path
 import numpy as np
 from paper_trees import features
 
-ASSETS = ("B01", "B02", "B03", "B04", "B11", "SCL")
+ASSETS = ("B01", "B02", "B03", "B04", "B8A", "B11", "SCL")
+HIGHEST_CHLA = np.float32(60)
 
 
 def load_items(archive):
@@ -38,16 +39,17 @@ def grown(mask, radius):
     return mask
 
 
-def map_pass(coastal, blue, green, red, swir, scl, offset, water, predict):
+def map_pass(coastal, blue, green, red, nir, swir, scl, offset, water, predict):
     offset, scl = np.float32(offset.item()), scl[0]
     clear = water & ~grown((scl == 3) | ((scl >= 8) & (scl <= 10)), 5) & (scl > 1) & (scl != 11)
     clear &= ~grown(swir[0] > 500 + offset, 1)
-    bands = [
-        (band[0][clear].astype("float32") - offset) * np.float32(1e-4) for band in (coastal, blue, green, red)
-    ]
     chla = np.full(scl.shape, np.nan, "float32")
     if clear.any():
-        chla[clear] = predict(features(*bands))
+        coastal, blue, green, red, nir, swir = (
+            (band[0][clear] - offset) * np.float32(1e-4) for band in (coastal, blue, green, red, nir, swir)
+        )
+        scum = (nir > red + 0.03) & (swir < 0.3 * nir)
+        chla[clear] = np.where(scum, HIGHEST_CHLA, predict(features(coastal, blue, green, red)))
     return chla[None]
 
 
@@ -111,7 +113,7 @@ def decode_needed_blocks(archive, ours, output):
         href, windows = entry
         with rasterio.open(href) as file:
             for window in windows:
-                file.read(1, window=window)
+                file.read(1, window=tuple(window))
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(decode, json.loads((archive / "needed.json").read_text())))

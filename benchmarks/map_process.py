@@ -59,6 +59,7 @@ def main():
     cc.train(training, kind="gbdt-paper").save(archive / "paper.safetensors")
     regressor = fit_sklearn(training)
     (archive / "sklearn.pickle").write_bytes(pickle.dumps(regressor))
+    shutil.rmtree(archive / "ydf", ignore_errors=True)
     ydf.from_sklearn(regressor).save(str(archive / "ydf"))
 
     # The first run compiles the kernels and brings the files into the page cache for all.

@@ -37,12 +37,13 @@ def test_the_parana(real_data, tmp_path, resolution):
     river, fixed, has_value = stored[2] > stored[9], cube.surface.values >= 4, cube.chla.notnull()
     assert fixed[river].mean() >= 0.8
     for day, path in enumerate(sorted(real_data.glob("imagery/s2_parana_8dates/sen2cor/*.tif"))):
-        assert not has_value.values[day, on_pixels_of(cube, path)[1][9] > 1800].any()  # land, by its swir16
+        with rasterio.open(path) as file:  # land and the barge, by their swir16
+            assert not has_value.values[day, file.read(10) > 1800].any()
     for day in WITHOUT_GLINT:
         assert has_value.sel(time=day).values[fixed].mean() >= 0.97
     bridge = np.linspace((60, 42), (155, 145), 80).round().astype(int).T
     assert not has_value.values[:, *bridge].any()
-    assert not has_value.sel(time="2024-05-20")[163:178, 74:79].any()  # the barge
+    assert not has_value.sel(time="2024-05-20")[168:174, 74:79].any()  # the barge
     cloudy = cube.flags.sel(time="2024-12-16")
     assert (cloudy[5:22, 140:165] & cc.Flag.cloud).all()
     assert (cloudy[18:24, 66:80] & (cc.Flag.shadow | cc.Flag.not_water)).all()

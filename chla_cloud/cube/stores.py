@@ -76,7 +76,9 @@ def create_raster(
         shards=(*days, *shards),
         dtype=dtype,
         fill_value=fill,
-        compressors=BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=np.dtype(dtype).itemsize),
+        compressors=BloscCodec(
+            cname="lz4", shuffle="bitshuffle" if np.dtype(dtype).kind == "f" else "noshuffle"
+        ),
         dimension_names=["time"] * daily + ["y", "x"],
         attributes=attributes | mapping,
     )

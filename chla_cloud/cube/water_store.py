@@ -4,19 +4,18 @@ import hashlib
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
-import zarr
 
 from chla_cloud.catalog.listing import Listing
 from chla_cloud.cluster import Workers, with_progress
 from chla_cloud.cube import stores
 from chla_cloud.errors import InputError, ReadError, UnfinishedError
-from chla_cloud.imagery.grid import Grid, Window, plan_grid
+from chla_cloud.imagery.grid import TILE, Grid, Window, plan_grid
 from chla_cloud.imagery.layers import PolygonLayer, is_raster, open_layer
 from chla_cloud.imagery.reader import Masking
 from chla_cloud.imagery.water import TileSurvey, spread_passes, survey_tile
@@ -26,6 +25,7 @@ from chla_cloud.vectors import area_outline
 
 log = logging.getLogger(__name__)
 
+SURVEY_SIZE = 2 * TILE  # fewer source blocks are decoded twice than with single tiles
 SURFACE_ATTRIBUTES = {
     "long_name": "what each pixel is for the whole record",
     "flag_values": [surface.value for surface in Surface],
@@ -50,19 +50,18 @@ class WaterMask:
         tiles = tuple(Window(*tile) for tile in attributes["tiles"])
         return cls(path, stores.stored_grid(group), tiles, attributes["recipe"], attributes["digest"])
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_surface"}
-
-    @cached_property
-    def _surface(self) -> zarr.Array:
-        return stores.open_raster(self.path / "surface")
-
     def read(self, window: Window) -> np.ndarray:
-        """The `Surface` of a window; `excluded` beyond the grid."""
-        surface = np.zeros(window.shape, "uint8")
-        inside = window.clipped(self.grid.shape)
-        surface[inside.within(window)] = self._surface[inside.slices]
-        return surface
+        """The `Surface` of a window; `excluded` beyond the grid. Not to be changed: it is shared."""
+        return _read_surface(self.path, self.digest, window)
+
+
+@lru_cache(maxsize=64)  # every pass asks for the same windows
+def _read_surface(path: Path, digest: str, window: Window) -> np.ndarray:
+    stored = stores.open_raster(path / "surface")
+    surface = np.zeros(window.shape, "uint8")
+    inside = window.clipped((stored.shape[0], stored.shape[1]))
+    surface[inside.within(window)] = stored[inside.slices]
+    return surface
 
 
 def water_recipe(job: Job, area: shapely.Geometry) -> dict[str, Any]:
@@ -109,7 +108,7 @@ def build_water_mask(path: Path, listing: Listing, workers: Workers) -> WaterMas
         )
         surfaces, waters = (stores.open_raster(partial / name, "r+") for name in ("surface", "water"))
         results = workers.run(survey_tile, masking, _surveys(listing, masking))
-        for survey, surface in with_progress(results, len(grid.tiles()), "Finding the water"):
+        for survey, surface in with_progress(results, len(grid.tiles(SURVEY_SIZE)), "Finding the water"):
             if isinstance(surface, ReadError):
                 raise UnfinishedError(
                     f"No pass could be read to find the water: {surface}. "
@@ -117,15 +116,16 @@ def build_water_mask(path: Path, listing: Listing, workers: Workers) -> WaterMas
                 )
             surfaces[survey.tile.slices], waters[survey.tile.slices] = surface, is_water(surface)
             counts += np.bincount(surface.ravel(), minlength=len(Surface))
-            if is_mapped(surface).any():
-                digests[survey.tile] = hashlib.sha256(surface.tobytes()).digest()
+            for tile in survey.tile.split(TILE):
+                if is_mapped(part := surface[tile.within(survey.tile)]).any():
+                    digests[tile] = hashlib.sha256(part.tobytes()).digest()
 
         _require_water(counts, listing)
         areas = {kind.name: counts[kind] * grid.pixel_size**2 / 1e6 for kind in Surface}
         group.attrs.update(
             recipe=water_recipe(job, listing.area),
             tiles=sorted(digests),
-            digest=hashlib.sha256(b"".join(digests[tile] for tile in sorted(digests))).hexdigest(),
+            digest=hashlib.sha256(repr((grid, sorted(digests.items()))).encode()).hexdigest(),
             area_km2=areas,
         )
         stores.consolidate(partial)
@@ -140,7 +140,7 @@ def _surveys(listing: Listing, masking: Masking) -> Iterator[TileSurvey]:
     grid, settings = masking.grid, listing.job.mask
     area = PolygonLayer(listing.area, grid)
     water, exclude = (open_layer(path, grid) if path else None for path in (settings.water, settings.exclude))
-    for tile in grid.tiles():
+    for tile in grid.tiles(SURVEY_SIZE):
         window = tile.padded(masking.reach.shore_margin)
         wanted = area.read(window) & ~exclude.read(window) if exclude else area.read(window)
         if not wanted.any():

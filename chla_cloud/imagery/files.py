@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -15,6 +15,7 @@ from rasterio.errors import RasterioError
 
 from chla_cloud.catalog.scenes import Source
 from chla_cloud.errors import ReadError, redact
+from chla_cloud.imagery.blocks import Blocks, Piece, is_plain
 
 Result = TypeVar("Result")
 
@@ -36,17 +37,14 @@ class Layout(NamedTuple):
     shape: tuple[int, int]
 
 
-class RasterFile(AbstractContextManager["RasterFile"]):
-    """One file, kept open so that GDAL decodes each of its blocks once. For one thread."""
+class RasterFile(ExitStack):
+    """One file, kept open so that each of its blocks is decoded once. For one thread."""
 
     def __init__(self, source: Source) -> None:
+        super().__init__()
         self._href, self._storage = source.href, source.storage
-        self._dataset: Any = None
-
-    def __exit__(self, *exception: object) -> None:
-        if self._dataset is not None:
-            self._dataset.close()
-            self._dataset = None
+        self._datasets: dict[int, Any] = {}  # by overview factor
+        self._blocks: dict[int, Blocks | None] = {}
 
     @cached_property
     def layout(self) -> Layout:
@@ -67,23 +65,40 @@ class RasterFile(AbstractContextManager["RasterFile"]):
         """
         return [] if self.nodata is None else self._attempt(lambda file: file.overviews(1))
 
-    def read(self, index: int, rows: tuple[int, int], columns: tuple[int, int], step: int = 1) -> np.ndarray:
-        """Stored values of a window; with `step`, every so many, from an overview if there is one."""
-        shape = max((rows[1] - rows[0]) // step, 1), max((columns[1] - columns[0]) // step, 1)
-        return self._attempt(lambda file: file.read(index, window=(rows, columns), out_shape=shape))
+    def read(self, index: int, rows: tuple[int, int], columns: tuple[int, int], step: int = 1) -> list[Piece]:
+        """Stored values of a window of the file, or of its overview with the factor `step`."""
 
-    def _attempt(self, action: Callable[[Any], Result]) -> Result:
+        def read_window(dataset: Any) -> list[Piece]:
+            if step not in self._blocks:
+                self._blocks[step] = self._plain_blocks(dataset)
+            blocks = self._blocks[step]
+            pieces = blocks.read(rows, columns) if blocks else None
+            return pieces or [(np.s_[:, :], dataset.read(index, window=(rows, columns)))]
+
+        return self._attempt(read_window, step)
+
+    def sample(self, index: int, width: int) -> np.ndarray:
+        """The whole file, thinned to about that width."""
+        step = max(self.layout.shape[1] // width, 1)
+        shape = [max(size // step, 1) for size in self.layout.shape]
+        return self._attempt(lambda dataset: dataset.read(index, out_shape=shape))
+
+    def _attempt(self, action: Callable[[Any], Result], step: int = 1) -> Result:
         waits = list(RETRY_WAITS if "://" in self._href else ())
         options = GDAL_OPTIONS | self._storage.gdal
+        level = {"overview_level": self.overviews.index(step)} if step > 1 else {}
         again = False
         while True:
             try:
+                if self._blocks.get(step) and not again:
+                    return action(self._datasets[step])
                 with rasterio.Env(**options):
-                    if self._dataset is None:
-                        self._dataset = rasterio.open(self._gdal_path(renew=again))
-                    return action(self._dataset)
+                    if step not in self._datasets:
+                        self._datasets[step] = rasterio.open(self._gdal_path(renew=again), **level)
+                        self.callback(self._forget, step)
+                    return action(self._datasets[step])
             except (RasterioError, OSError, IndexError) as error:
-                self.__exit__()
+                self.close()
                 cause = redact(error.__cause__ or error).replace(f"{self._href}: ", "")
             if not waits:  # raised out here, so that GDAL's error, which quotes the token, is not attached
                 raise ReadError(f"cannot read {redact(self._href)} ({cause})")
@@ -91,6 +106,23 @@ class RasterFile(AbstractContextManager["RasterFile"]):
             # GDAL remembers a failed request unless it is told not to.
             options["CPL_VSIL_CURL_NON_CACHED"] = "/vsi"
             again = True
+
+    def _forget(self, step: int) -> None:
+        self._datasets.pop(step).close()
+        if blocks := self._blocks.pop(step, None):
+            blocks.block.cache_clear()
+
+    def _plain_blocks(self, dataset: Any) -> Blocks | None:
+        # Overviews may lie in a file of their own.
+        if "://" in self._href or not is_plain(dataset) or len(dataset.files) > 1:
+            return None
+        file = self.enter_context(Path(self._href).open("rb", buffering=0))  # noqa: SIM115
+
+        def fetch(offset: int, size: int) -> bytes:
+            file.seek(offset)
+            return file.read(size)
+
+        return Blocks(dataset, fetch) if fetch(0, 2) == b"II" else None
 
     def _gdal_path(self, *, renew: bool) -> str | Path:
         scheme, separator, rest = self._href.partition("://")

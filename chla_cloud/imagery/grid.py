@@ -42,6 +42,13 @@ class Window(NamedTuple):
     def shifted(self, rows: int, columns: int) -> "Window":
         return Window(self.top + rows, self.left + columns, self.bottom + rows, self.right + columns)
 
+    def split(self, size: int) -> list["Window"]:
+        return [
+            Window(top, left, min(top + size, self.bottom), min(left + size, self.right))
+            for top in range(self.top, self.bottom, size)
+            for left in range(self.left, self.right, size)
+        ]
+
     def within(self, outer: "Window") -> tuple[slice, slice]:
         """Where this window lies in an array that covers `outer`."""
         return self.shifted(-outer.top, -outer.left).slices
@@ -92,12 +99,8 @@ class Grid:
             "spatial_ref": ((), np.array(0, "int32"), mapping),
         }
 
-    def tiles(self) -> list[Window]:
-        return [
-            Window(top, left, top + TILE, left + TILE).clipped(self.shape)
-            for top in range(0, self.height, TILE)
-            for left in range(0, self.width, TILE)
-        ]
+    def tiles(self, size: int = TILE) -> list[Window]:
+        return Window(0, 0, *self.shape).split(size)
 
     def bounds(self, window: Window) -> tuple[float, float, float, float]:
         size = self.pixel_size

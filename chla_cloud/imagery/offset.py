@@ -34,8 +34,7 @@ def _darkest_value(scene: Scene) -> float:
     bands = [band for band in ("swir16", "blue") if band in scene.sources] or list(scene.sources)[:1]
     for source in (scene.sources[band] for band in bands):
         with RasterFile(source) as file:
-            height, width = file.layout.shape
-            sample = file.read(source.index, (0, height), (0, width), max(width // SAMPLE_WIDTH, 1))
+            sample = file.sample(source.index, SAMPLE_WIDTH)
             sample = sample[(sample > 0) & (sample != source.nodata) & (sample != file.nodata)]
         if sample.size:
             darkest = min(darkest, float(np.percentile(sample, 0.1)))

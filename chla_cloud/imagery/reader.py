@@ -33,7 +33,8 @@ class Masking:
 class Mosaic(NamedTuple):
     """Arrays that reach past the window asked for: `core` cuts that out.
 
-    The spectra mean something only where the flags leave a value, which they never do outside the core.
+    The spectra mean something only where the flags leave a value, which they never do outside the core,
+    and only until the next read.
     """
 
     spectra: np.ndarray  # (band, y, x)
@@ -71,7 +72,8 @@ class PassReader(ExitStack):
                 clear = wanted & has_value(own)
                 np.copyto(spectra, view.spectra, where=clear)
                 np.copyto(flags, own, where=clear | (wanted & (flags == NO_DATA)))
-            wanted &= ~has_value(flags)
+            if len(self.readers) > 1:
+                wanted &= ~has_value(flags)
         if spectra is None or flags is None:
             spectra = np.empty((len(self.bands), *padded.shape), "float32")
             flags = np.full(padded.shape, NO_DATA, "uint16")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chla_cloud.catalog.scenes import Source
+from chla_cloud.imagery.blocks import Piece
 from chla_cloud.imagery.files import Layout, RasterFile
 from chla_cloud.imagery.grid import Grid, Window, transformer
 from chla_cloud.jit import kernel
@@ -40,17 +41,20 @@ def read_values(
         place = Placement(place.rows + middle, place.columns + middle, 1, place.extent)
     elif place.size > 1 and (step := _overview_step(file, place)) > 1:
         place = _place(file.layout, grid, window, step)
-    stored = _read_extent(file, source.index, place.extent, step)
-    if stored is None:
+    pieces = _read_extent(file, source.index, place.extent, step)
+    if not pieces:
         out[:] = np.nan
         return
     fills = np.array([source.nodata, source.nodata if file.nodata is None else file.nodata], "float32")
     # Adding before scaling keeps whole numbers exact, so an offset product equals a plain one bit for bit.
     shift, scale = np.float32(round(source.offset / source.scale, 4)), np.float32(source.scale)
-    if _is_copy(place, stored, window):
-        _scale(stored, fills, shift, scale, out)
+    if (target := _copy_target(place, window, out, np.nan)) is not None:
+        for part, stored in pieces:
+            _scale(stored, fills, shift, scale, target[part])
     else:
-        _average(stored, *_indices(place, window), place.size, fills, shift, scale, out)
+        _average(
+            _joined(pieces, place.extent), *_indices(place, window), place.size, fills, shift, scale, out
+        )
 
 
 def read_bits(
@@ -58,15 +62,18 @@ def read_bits(
 ) -> np.ndarray:
     """A quality band, translated by `table`. Overviews are never used: they may average classes."""
     place = _place(file.layout, grid, window, 1)
-    stored = _read_extent(file, index, place.extent, 1)
-    if stored is None:
+    pieces = _read_extent(file, index, place.extent, 1)
+    if not pieces:
         return np.full(window.shape, outside, "uint8")
+    stored = _joined(pieces, place.extent)
     if stored.dtype not in ("uint8", "uint16"):
         stored = np.where((stored >= 0) & (stored < len(table)), stored, 0).astype("uint16")
     bits = _translate(stored.ravel(), table).reshape(stored.shape)
-    if _is_copy(place, stored, window):
-        return bits
-    return _any_bit(bits, *_indices(place, window), place.size, outside)
+    out = np.empty(window.shape, "uint8")
+    if (target := _copy_target(place, window, out, outside)) is None:
+        return _any_bit(bits, *_indices(place, window), place.size, outside)
+    target[:] = bits
+    return out
 
 
 def _overview_step(file: RasterFile, place: Placement) -> int:
@@ -107,20 +114,32 @@ def _project(layout: Layout, grid: Grid, window: Window) -> tuple[np.ndarray, np
     return _interpolate(rows, *start, *window.shape), _interpolate(columns, *start, *window.shape), span
 
 
-def _read_extent(file: RasterFile, index: int, extent: Window, step: int) -> np.ndarray | None:
+def _read_extent(file: RasterFile, index: int, extent: Window, step: int) -> list[Piece]:
     if min(extent.shape) <= 0:
-        return None
-    top, left, bottom, right = (edge * step for edge in extent)
-    return file.read(index, (top, bottom), (left, right), step)
+        return []
+    return file.read(index, (extent.top, extent.bottom), (extent.left, extent.right), step)
 
 
-def _is_copy(place: Placement, stored: np.ndarray, window: Window) -> bool:
-    return (
+def _joined(pieces: list[Piece], extent: Window) -> np.ndarray:
+    whole = np.empty(extent.shape, pieces[0][1].dtype)
+    for part, stored in pieces:
+        whole[part] = stored
+    return whole
+
+
+def _copy_target(place: Placement, window: Window, out: np.ndarray, outside: float) -> np.ndarray | None:
+    """The part of `out` that the file covers, if their pixels coincide; the rest is filled."""
+    top, left = int(place.rows[0, 0]), int(place.columns[0, 0])
+    whole = Window(top, left, top + window.shape[0], left + window.shape[1])
+    if not (
         place.size == 1
-        and stored.shape == window.shape
-        and np.array_equal(place.rows.ravel(), np.arange(place.extent.top, place.extent.bottom))
-        and np.array_equal(place.columns.ravel(), np.arange(place.extent.left, place.extent.right))
-    )
+        and np.array_equal(place.rows.ravel(), np.arange(whole.top, whole.bottom))
+        and np.array_equal(place.columns.ravel(), np.arange(whole.left, whole.right))
+    ):
+        return None
+    rows, columns = place.extent.within(whole)
+    out[: rows.start] = out[rows.stop :] = out[:, : columns.start] = out[:, columns.stop :] = outside
+    return out[rows, columns]
 
 
 def _indices(place: Placement, window: Window) -> tuple[np.ndarray, np.ndarray]:
@@ -148,11 +167,11 @@ def _scale(
 ) -> None:
     fill, tag = fills[0], fills[1]
     for row in range(stored.shape[0]):
-        for column in range(stored.shape[1]):
-            value = np.float32(stored[row, column])
-            out[row, column] = (
-                np.float32(np.nan) if (value == fill) | (value == tag) else (value + shift) * scale
-            )
+        # Rows are contiguous, so this copies nothing; it lets numba vectorise.
+        source, target = np.ascontiguousarray(stored[row]), np.ascontiguousarray(out[row])
+        for i in range(source.size):
+            value = np.float32(source[i])
+            target[i] = np.float32(np.nan) if (value == fill) | (value == tag) else (value + shift) * scale
 
 
 @kernel

@@ -24,7 +24,10 @@ STRIP_ROWS = 256  # about the smallest block that providers use
 
 
 class View(NamedTuple):
-    """`spectra` hold nothing of meaning where `kinds` is 0: those pixels were not read."""
+    """`spectra` hold nothing of meaning where `kinds` is 0: those pixels were not read.
+
+    The scene's next view overwrites them.
+    """
 
     spectra: np.ndarray
     quality: np.ndarray
@@ -42,6 +45,7 @@ class SceneReader(ExitStack):
         super().__init__()
         self.listed, self.grid = scene, grid
         self._files: dict[str, RasterFile] = {}
+        self._spectra = np.empty(0, "float32")  # fresh memory for each view would cost as much as filling it
 
     @cached_property
     def scene(self) -> Scene:
@@ -56,7 +60,9 @@ class SceneReader(ExitStack):
         self, bands: Sequence[str], window: Window, wanted: np.ndarray, reach: Reach, max_swir: float
     ) -> View:
         """Read `bands`, which begin with the mask's, wherever a `wanted` pixel may be clear."""
-        spectra = np.empty((len(bands), *window.shape), "float32")
+        if self._spectra.shape != (len(bands), *window.shape):
+            self._spectra = np.empty((len(bands), *window.shape), "float32")
+        spectra = self._spectra
         kinds = np.zeros(window.shape, "uint16")
         if main := quality_band(self.listed):
             quality = self._read_bits(main, window, NO_DATA)

@@ -13,7 +13,9 @@ from chla_cloud.imagery.reader import Masking, PassReader
 from chla_cloud.masks.spatial import grow
 from chla_cloud.masks.surface import Votes, classify_surface
 
-MAX_PASSES = 40  # tried for a tile; cloudy pixels need more of them than clear ones
+PASSES = 10  # that every pixel is looked at in
+MIN_VIEWS = 5  # pixels that were clear in fewer are looked at in further passes
+MAX_PASSES = 40
 
 
 class TileSurvey(NamedTuple):
@@ -60,8 +62,8 @@ def _vote(
 ) -> tuple[np.ndarray, np.ndarray]:
     votes = Votes(window.shape)
     errors = []
-    for one_pass in passes:
-        undecided = voters & votes.undecided()
+    for tried, one_pass in enumerate(passes):
+        undecided = voters & votes.undecided(PASSES if tried < PASSES else MIN_VIEWS)
         if not undecided.any():
             break
         try:

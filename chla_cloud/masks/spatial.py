@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from chla_cloud.flags import BRIGHT, CLOUD, DRY, FLOATING_ALGAE, GLINT, NOT_WATER, SHADOW
-from chla_cloud.jit import kernel
+from chla_cloud.jit import copy_values, kernel
 from chla_cloud.masks.spectral import GLINT_SWIR, OBJECT, SEEN
 
 OBJECT_CONTRAST = 0.02  # in swir16, against the water on both sides
@@ -57,34 +57,34 @@ class Reach:
 def grow(flags: np.ndarray, bits: int, radius: int) -> None:
     """Spread these bits over a square round each pixel that has them, in place."""
     height, width = flags.shape
-    wanted = flags.dtype.type(bits)
     line = np.zeros(width + 2 * radius, flags.dtype)
-    spread = np.zeros(width, flags.dtype)
-    seeds = np.empty_like(flags)
+    middle = line[radius : radius + width]
+    across = np.empty_like(flags)
     has_seeds = np.zeros(height, np.bool_)
     for row in range(height):
-        present = flags.dtype.type(0)
-        for column in range(width):
-            seeds[row, column] = flags[row, column] & wanted
-            present = flags.dtype.type(present | seeds[row, column])
-        has_seeds[row] = present != 0
-    middle = line[radius : radius + width]
-    for row in range(height):
-        first, last = max(row - radius, 0), min(row + radius + 1, height)
-        if has_seeds[first:last].any():
-            middle[:] = 0
-            spread[:] = 0
-            for near in range(first, last):
-                _merge(seeds[near], middle)
+        if _any_set(flags[row], bits):
+            has_seeds[row] = True
+            copy_values(flags[row], middle)
+            across[row] = 0
             for shift in range(2 * radius + 1):
-                _merge(line[shift : shift + width], spread)
-            _merge(spread, flags[row])
+                _merge(line[shift : shift + width], bits, across[row])
+    for row in np.flatnonzero(has_seeds):
+        for near in range(max(row - radius, 0), min(row + radius + 1, height)):
+            _merge(across[row], bits, flags[near])
 
 
 @kernel
-def _merge(source: np.ndarray, target: np.ndarray) -> None:
+def _any_set(flags: np.ndarray, bits: int) -> bool:
+    merged = flags.dtype.type(0)
+    for i in range(flags.size):
+        merged = flags.dtype.type(merged | flags[i])
+    return merged & bits != 0
+
+
+@kernel
+def _merge(source: np.ndarray, bits: int, target: np.ndarray) -> None:
     for i in range(target.size):
-        target[i] |= source[i]
+        target[i] |= source[i] & bits
 
 
 @kernel
@@ -93,6 +93,8 @@ def mark_objects(swir: np.ndarray, kinds: np.ndarray, reach: int) -> None:
     height, width = kinds.shape
     unfit = NOT_WATER | GLINT | SEEN
     for row in range(reach, height - reach):
+        if not _any_set(kinds[row], GLINT):
+            continue
         for column in range(reach, width - reach):
             if kinds[row, column] & GLINT:
                 background = min(swir[row, column] - OBJECT_CONTRAST, GLINT_SWIR)

@@ -10,8 +10,6 @@ from chla_cloud.masks.quality import REJECTS
 from chla_cloud.masks.spatial import NARROW, STRIP, Reach, distance_to, shore_zones
 from chla_cloud.masks.spectral import OBJECT, SEEN
 
-VIEWS = 10  # clear views that settle a pixel
-
 
 class Surface(IntEnum):
     """Ordered, so that `surface >= Surface.unknown` is what gets mapped."""
@@ -33,14 +31,15 @@ def is_water(surface: np.ndarray) -> np.ndarray:
 
 
 class Votes:
-    """Water is water in 90% of its clear views, with one dissenting view always forgiven."""
+    """Water is water in all but one of its clear views: 90% of them, where there are ten."""
 
     def __init__(self, shape: tuple[int, int]) -> None:
         # Unsure views are flat and bright: glint and haze over water, but also asphalt.
         self.water, self.land, self.unsure = np.zeros((3, *shape), "uint8")
 
-    def undecided(self) -> np.ndarray:
-        return (self.land <= 1) & (self.water + self.land < VIEWS) & (self.unsure < VIEWS)
+    def undecided(self, views: int) -> np.ndarray:
+        """The pixels that may still be water, and have fewer than so many views."""
+        return (self.land <= 1) & (self.water + self.land < views) & (self.unsure < views)
 
     def add(self, quality: np.ndarray, kinds: np.ndarray, voters: np.ndarray) -> np.ndarray:
         """Count one scene's view of the `voters`, and return those that it did not see clear."""

@@ -9,7 +9,6 @@ from chla_cloud.models.features import BLOCK, FeaturePlan, fill_features
 
 DEPTH = 3
 SPLITS = 2**DEPTH - 1
-TREES_PER_SUM = 16  # leaves are added in float32 for so many trees, then carried in float64
 
 
 class Trees(NamedTuple):
@@ -50,20 +49,100 @@ def _round_down(thresholds: np.ndarray) -> np.ndarray:
     return np.where(nearest > thresholds, np.nextafter(nearest, np.float32("-inf")), nearest)
 
 
-@kernel
-def sum_trees(values: np.ndarray, trees: Trees, total: np.ndarray) -> None:
-    """The trees' sum for a block of (feature, pixel) values.
+def predict_trees(spectra: np.ndarray, plan: FeaturePlan, trees: Trees) -> np.ndarray:
+    """Features and trees together, for float32 (band, pixel) spectra."""
+    # Leaves are added as integers, so that the sum is the same in any order and for any blocks.
+    largest_sum = max(np.abs(trees.leaves).max(axis=1).sum(dtype="float64"), 1e-30)
+    unit = largest_sum / (2**31 - 1 - len(trees.leaves))
+    leaves = np.rint(trees.leaves.astype("float64") / unit).astype("int32")
+    return _predict_blocks(spectra, plan, trees._replace(leaves=leaves), unit)
 
-    Every split is evaluated and the leaf is selected without a branch, which vectorises.
+
+@kernel
+def _predict_blocks(spectra: np.ndarray, plan: FeaturePlan, trees: Trees, unit: float) -> np.ndarray:
+    bands, pixels = spectra.shape
+    out = np.empty(pixels, np.float32)
+    block = np.empty((bands, BLOCK), np.float32)
+    values = np.empty((len(plan.steps), BLOCK), np.float32)
+    lowest, highest = np.empty((2, len(values)), np.float32)
+    total, base = np.empty(BLOCK, np.int32), trees.base[0]
+    for start in range(0, pixels, BLOCK):
+        count = min(BLOCK, pixels - start)
+        for band in range(bands):
+            copy_values(spectra[band, start : start + count], block[band])
+            block[band, count:] = block[band, 0]
+        fill_features(block, plan.steps, plan.weights, values)
+        _find_ranges(values, lowest, highest)
+        shared = _sum_trees(values, lowest, highest, trees, total)
+        target = out[start : start + count]
+        for i in range(count):
+            target[i] = base + unit * np.int32(total[i] + shared)
+    return out
+
+
+@kernel
+def _find_ranges(values: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> None:
+    # Through integers that sort as the floats do, because only their minimum vectorises.
+    bits, low_bits, high_bits = values.view(np.int32), lowest.view(np.int32), highest.view(np.int32)
+    for feature in range(len(values)):
+        row = bits[feature]
+        low = high = _sortable(row[0])
+        for i in range(row.size):
+            low, high = min(low, _sortable(row[i])), max(high, _sortable(row[i]))
+        low_bits[feature], high_bits[feature] = _sortable(low), _sortable(high)
+
+
+@kernel
+def _sortable(bits: np.int32) -> np.int32:
+    return np.int32(bits ^ np.int32(np.int32(bits >> 31) & 0x7FFFFFFF))
+
+
+@kernel
+def _sum_trees(
+    values: np.ndarray, lowest: np.ndarray, highest: np.ndarray, trees: Trees, total: np.ndarray
+) -> int:
+    """Fill `total` with the pixels' own leaves, and return the sum of the leaves that they all share.
+
+    Neighbouring pixels are alike, so most splits send a whole block one way and drop out. The rest are
+    all evaluated, and the leaf is selected without a branch, which vectorises.
     """
-    pixels = values.shape[1]
-    partial = np.zeros(pixels, np.float32)
-    total[:] = trees.base[0]
-    for tree in range(len(trees.leaves)):
-        f, t, leaf = trees.features[tree], trees.thresholds[tree], trees.leaves[tree]
-        x0, x1, x2, x3 = values[f[0]], values[f[1]], values[f[2]], values[f[3]]
-        x4, x5, x6 = values[f[4]], values[f[5]], values[f[6]]
-        t0, t1, t2, t3, t4, t5, t6 = t[0], t[1], t[2], t[3], t[4], t[5], t[6]
+    features, thresholds, leaves = trees.features, trees.thresholds, trees.leaves
+    pixels, shared = values.shape[1], 0
+    live = np.arange(2 * SPLITS + 1)  # per node, the first node from there on that splits the block
+    total[:] = 0
+    for tree in range(len(leaves)):
+        f, t, leaf = features[tree], thresholds[tree], leaves[tree]
+        for node in range(SPLITS - 1, -1, -1):
+            all_left, all_right = highest[f[node]] <= t[node], lowest[f[node]] > t[node]
+            below = live[2 * node + 1 + all_right]
+            live[node] = below if all_left | all_right else node
+        root = live[0]
+        if root >= SPLITS:
+            shared += leaf[root - SPLITS]
+            continue
+        x0, t0 = values[f[root]], t[root]
+        left, right = live[2 * root + 1], live[2 * root + 2]
+        if min(left, right) >= SPLITS:
+            l0, l1 = leaf[left - SPLITS], leaf[right - SPLITS]
+            for i in range(pixels):
+                total[i] += l0 if x0[i] <= t0 else l1
+            continue
+
+        n0, n1 = (left, left) if left >= SPLITS else (live[2 * left + 1], live[2 * left + 2])
+        n2, n3 = (right, right) if right >= SPLITS else (live[2 * right + 1], live[2 * right + 2])
+        left, right = left if left < SPLITS else root, right if right < SPLITS else root
+        x1, x2, t1, t2 = values[f[left]], values[f[right]], t[left], t[right]
+        if min(n0, n1, n2, n3) >= SPLITS:
+            l0, l1, l2, l3 = leaf[n0 - SPLITS], leaf[n1 - SPLITS], leaf[n2 - SPLITS], leaf[n3 - SPLITS]
+            for i in range(pixels):
+                a = l0 if x1[i] <= t1 else l1
+                b = l2 if x2[i] <= t2 else l3
+                total[i] += a if x0[i] <= t0 else b
+            continue
+
+        x1, x2, x3, x4 = values[f[1]], values[f[2]], values[f[3]], values[f[4]]
+        x5, x6 = values[f[5]], values[f[6]]
+        t1, t2, t3, t4, t5, t6 = t[1], t[2], t[3], t[4], t[5], t[6]
         l0, l1, l2, l3, l4, l5, l6, l7 = (
             leaf[0],
             leaf[1],
@@ -79,28 +158,7 @@ def sum_trees(values: np.ndarray, trees: Trees, total: np.ndarray) -> None:
             b = l2 if x4[i] <= t4 else l3
             c = l4 if x5[i] <= t5 else l5
             d = l6 if x6[i] <= t6 else l7
-            left = a if x1[i] <= t1 else b
-            right = c if x2[i] <= t2 else d
-            partial[i] += left if x0[i] <= t0 else right
-        if tree % TREES_PER_SUM == TREES_PER_SUM - 1 or tree == len(trees.leaves) - 1:
-            for i in range(pixels):
-                total[i] += partial[i]
-                partial[i] = 0
-
-
-@kernel
-def predict_trees(spectra: np.ndarray, plan: FeaturePlan, trees: Trees) -> np.ndarray:
-    """Features and trees together, a block of (band, pixel) spectra at a time."""
-    bands, pixels = spectra.shape
-    out = np.empty(pixels, np.float32)
-    block = np.zeros((bands, BLOCK), np.float32)
-    values = np.empty((len(plan.steps), BLOCK), np.float32)
-    total = np.empty(BLOCK)
-    for start in range(0, pixels, BLOCK):
-        count = min(BLOCK, pixels - start)
-        for band in range(bands):
-            copy_values(spectra[band, start : start + count], block[band])
-        fill_features(block, plan.steps, plan.weights, values)
-        sum_trees(values, trees, total)
-        copy_values(total[:count], out[start : start + count])
-    return out
+            a = a if x1[i] <= t1 else b
+            c = c if x2[i] <= t2 else d
+            total[i] += a if x0[i] <= t0 else c
+    return shared

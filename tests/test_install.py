@@ -1,0 +1,44 @@
+"""The package as users get it, outside the checkout, with the base dependencies alone."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+pytestmark = pytest.mark.slow
+
+
+def call(*command, folder):
+    done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("base")
+    call(sys.executable, "-m", "venv", folder, folder=folder)
+    call(folder / "bin/pip", "install", "--no-deps", "-r", ROOT / "requirements/base.txt", folder=folder)
+    return folder / "bin"
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_package_runs_the_demo(programs, tmp_path, source):
+    if source == "wheel":
+        call(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT, folder=tmp_path)
+        (package,) = tmp_path.glob("*.whl")
+    elif (ROOT / ".git").exists():
+        package = f"git+{ROOT.as_uri()}"
+    else:
+        pytest.skip("this is not a git checkout")
+    call(programs / "pip", "uninstall", "--yes", "chla-cloud", folder=tmp_path)
+    call(programs / "pip", "install", package, folder=tmp_path)
+    call(programs / "chla", "demo", folder=tmp_path)
+    assert (tmp_path / "chla-demo/out/maps/trend.png").exists()
+    check = (
+        "import chla_cloud as cc, pandas; from chla_cloud.catalog.providers import shipped_providers;"
+        "print(pandas.__version__[0], len(shipped_providers()), cc.load_model('general', sensor='landsat').kind)"
+    )
+    assert call(programs / "python", "-c", check, folder=tmp_path).split() == ["3", "5", "general"]
