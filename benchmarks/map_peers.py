@@ -3,7 +3,8 @@
     python map_peers.py odc|stackstac|decode ARCHIVE OURS OUTPUT
 
 The peers get a head start: our fixed mask ready made, no flags to write, no search for boats and
-no shoreline of each pass (the archive needs neither), one chunk a pass so that no halo is needed, and only clear pixels to predict.
+no shoreline of each pass (the archive needs neither), one chunk a pass so that no halo is needed,
+and only clear pixels to predict.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""`chla map` as a whole process, from nothing, beside two stacks that a user could assemble. Simulated data."""
+"""`chla map` as a whole process, beside two stacks that a user could assemble. Simulated data."""
 
 import json
 import os
@@ -22,11 +22,11 @@ NEEDED = ("B01", "B02", "B03", "B04", "B8A", "B11")
 PEERS = Path(__file__).with_name("map_peers.py")
 
 
-def time_map(archive, area, model, output):
+def time_map(archive, area, model, output, *, mask_ready=False):
     job = DATA / "job.yaml"
     settings = {"area": area, "dates": 2019, "sensor": "sentinel-2", "output": output, "model": model}
     job.write_text(json.dumps(settings | {"catalog": archive / "items.json"}, default=str))
-    shutil.rmtree(output, ignore_errors=True)
+    shutil.rmtree(output / "chla.zarr" if mask_ready else output, ignore_errors=True)
     return time_process("-m", "chla_cloud", "map", job)
 
 
@@ -63,7 +63,11 @@ def main():
     ydf.from_sklearn(regressor).save(str(archive / "ydf"))
 
     # The first run compiles the kernels and brings the files into the page cache for all.
-    usage = {"chla map": min(time_map(archive, area, archive / "paper.safetensors", ours) for _ in range(3))}
+    ours_in = archive, area, archive / "paper.safetensors", ours
+    usage = {
+        "chla map, from nothing": min(time_map(*ours_in) for _ in range(3)),
+        "chla map, mask ready": min(time_map(*ours_in, mask_ready=True) for _ in range(2)),
+    }
     cube = cc.open_cube(ours)
     print(f"{dict(cube.sizes)}, {list_needed_blocks(archive, cube):.0%} clear water")
     for name, peer, repeats in (
@@ -79,13 +83,16 @@ def main():
     for name, used in usage.items():
         print(f"{name:26} {used.seconds:6.1f} s {used.cpu_seconds:6.1f} CPU s {used.peak_gb:5.2f} GB")
 
-    seconds = usage["chla map"].seconds
-    print(f"chla map takes {seconds / usage['decoding alone'].seconds:.1f} times as long as decoding alone")
-    check("against odc-stac + ydf", usage["odc-stac + ydf"].seconds / seconds, at_least=3)
-    check(
-        "against stackstac + scikit-learn", usage["stackstac + scikit-learn"].seconds / seconds, at_least=10
-    )
-    check("GB per core", usage["chla map"].peak_gb / os.cpu_count(), at_most=2)
+    for name in list(usage)[:2]:
+        seconds = usage[name].seconds
+        print(f"{name}: {seconds / usage['decoding alone'].seconds:.1f} times as long as decoding alone")
+        check("  against odc-stac + ydf", usage["odc-stac + ydf"].seconds / seconds, at_least=3)
+        check(
+            "  against stackstac + scikit-learn",
+            usage["stackstac + scikit-learn"].seconds / seconds,
+            at_least=10,
+        )
+        check("  GB per core", usage[name].peak_gb / os.cpu_count(), at_most=2)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-from chla_cloud.cli import app
+from chla_cloud.cli import main
 
 if __name__ == "__main__":
-    app(prog_name="chla")
+    main()

@@ -1,5 +1,7 @@
 """The `chla` command. Each command loads the library only when it runs."""
 
+import ctypes
+import gc
 import json
 import logging
 import sys
@@ -21,6 +23,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+M_TOP_PAD, M_MMAP_THRESHOLD = -2, -3  # from glibc's malloc.h
+
 JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Reprocess = Annotated[bool, typer.Option("--reprocess", help="Build the mask and the cube anew.")]
@@ -41,6 +45,19 @@ def _reporting() -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
+
+
+def main() -> None:
+    # The libraries' million objects live as long as the process: collecting among them only costs time.
+    gc.set_threshold(200_000)
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        # Keep freed tiles for the next ones, in place of asking the system for fresh pages each time.
+        libc.mallopt(M_TOP_PAD, 2**28)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+    try:
+        app(prog_name="chla")
+    finally:
+        gc.freeze()
 
 
 def _show(result: Any, text: str, as_json: bool) -> None:

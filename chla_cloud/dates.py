@@ -8,7 +8,12 @@ from dateutil import parser
 
 from chla_cloud.errors import InputError
 
-SEASONS = {"DJF": (12, 1, 2), "MAM": (3, 4, 5), "JJA": (6, 7, 8), "SON": (9, 10, 11)}
+SEASONS: dict[str, tuple[int, ...]] = {
+    "DJF": (12, 1, 2),
+    "MAM": (3, 4, 5),
+    "JJA": (6, 7, 8),
+    "SON": (9, 10, 11),
+}
 
 
 def parse_day(value: object, *, end: bool = False) -> date:

@@ -80,7 +80,7 @@ def _search_api(
     provider: Provider, stac_io: StacApiIO, sensor: str, area: shapely.Geometry, first: date, last: date
 ) -> Iterator[tuple[Json, str]]:
     client = pystac_client.Client.open(provider.url, stac_io=stac_io, timeout=provider.timeout)
-    collections = provider.collections.get(sensor) or _usual_collections(client, sensor)
+    collections = list(provider.collections.get(sensor, ())) or _usual_collections(client, sensor)
     page_size = provider.page_size
     for restarts_left in reversed(range(MAX_RESTARTS + 1)):
         search = client.search(
@@ -100,7 +100,8 @@ def _search_api(
 
 
 def _every_item(search: pystac_client.ItemSearch) -> Iterator[Json]:
-    seen, promised = set(), None
+    seen: set[tuple[str, str]] = set()
+    promised = None
     for page in search.pages_as_dicts():
         if promised is None:
             promised = page.get("numberMatched") or page.get("context", {}).get("matched") or 0

@@ -62,7 +62,11 @@ class Cube:
         )
         with stores.replacing(path) as partial:
             group = stores.create_store(partial, water.grid, attributes)
-            time = {"standard_name": "time", "long_name": "local solar day", "units": f"days since {EPOCH}"}
+            time: dict[str, Any] = {
+                "standard_name": "time",
+                "long_name": "local solar day",
+                "units": f"days since {EPOCH}",
+            }
             for name, (dtype, fill, own) in (RECORDS | {"time": ("int64", 0, time | CALENDAR)}).items():
                 group.create_array(
                     name,

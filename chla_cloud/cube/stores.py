@@ -77,7 +77,7 @@ def create_raster(
         dtype=dtype,
         fill_value=fill,
         compressors=BloscCodec(
-            cname="lz4", shuffle="bitshuffle" if np.dtype(dtype).kind == "f" else "noshuffle"
+            cname="lz4", clevel=1, shuffle="bitshuffle" if np.dtype(dtype).kind == "f" else "noshuffle"
         ),
         dimension_names=["time"] * daily + ["y", "x"],
         attributes=attributes | mapping,

@@ -105,7 +105,7 @@ class Coast:
 def simulated_samples(bands: Sequence[str], count: int = 1500, seed: int = 0) -> pd.DataFrame:
     """Spectra with their Chl-a, over the coast's range of sediment and glint."""
     random = np.random.default_rng(seed)
-    chla, sediment = np.exp(random.uniform(np.log([[0.7], [1]]), np.log([[60], [25]]), (2, count)))
+    chla, sediment = (np.exp(random.uniform(*np.log(limits), count)) for limits in ((0.7, 60), (1, 25)))
     glint = np.where(random.random(count) < 0.3, random.uniform(0, 0.05, count), 0.002)
     spectra = {
         band: water_reflectance(band, chla, sediment) + glint + random.normal(0, NOISE, count)

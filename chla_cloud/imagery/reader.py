@@ -83,13 +83,15 @@ class PassReader(ExitStack):
         flags[:halo] = flags[-halo:] = flags[:, :halo] = flags[:, -halo:] = NO_DATA
         return Mosaic(spectra, flags, core)
 
-    def views(self, window: Window, wanted: np.ndarray) -> Iterator[View]:
+    def views(self, window: Window, wanted: np.ndarray, *, brief: bool = False) -> Iterator[View]:
         """Each scene's view of the pixels still `wanted`; the caller clears them as they are found."""
         # Footprints in catalogs are simplified, so they only pick the scenes, with room to spare.
         outline = self.masking.grid.outline(window).buffer(0.01, quad_segs=1)
         for reader in self.readers:
             if reader.listed.footprint.intersects(outline) and wanted.any():
-                yield reader.view(self.bands, window, wanted, self.masking.reach, self.masking.max_swir)
+                yield reader.view(
+                    self.bands, window, wanted, self.masking.reach, self.masking.max_swir, brief=brief
+                )
 
     def scaling(self) -> dict[str, str]:
         """Per item, the scale and offset of its pixels, and why."""

@@ -212,8 +212,8 @@ def _translate(stored: np.ndarray, table: np.ndarray) -> np.ndarray:
 def _any_bit(bits: np.ndarray, rows: np.ndarray, columns: np.ndarray, size: int, outside: int) -> np.ndarray:
     height, width = bits.shape
     out = np.empty(rows.shape, np.uint8)
-    for row in range(out.shape[0]):
-        for column in range(out.shape[1]):
+    for row in range(rows.shape[0]):
+        for column in range(rows.shape[1]):
             top, left = rows[row, column], columns[row, column]
             merged = outside if top < 0 or left < 0 or top + size > height or left + size > width else 0
             for i in range(max(top, 0), min(top + size, height)):

@@ -17,7 +17,7 @@ from chla_cloud.imagery.offset import settle_offset
 from chla_cloud.imagery.resample import read_bits, read_values
 from chla_cloud.masks.quality import REJECTS, TABLES
 from chla_cloud.masks.spatial import Reach, find_cloud_and_shadow, grow, mark_objects
-from chla_cloud.masks.spectral import classify
+from chla_cloud.masks.spectral import GLINT_SWIR, SEEN, classify
 
 MAIN_QUALITY_BANDS = ("scl", "qa_pixel")
 STRIP_ROWS = 256  # about the smallest block that providers use
@@ -57,9 +57,20 @@ class SceneReader(ExitStack):
         )
 
     def view(
-        self, bands: Sequence[str], window: Window, wanted: np.ndarray, reach: Reach, max_swir: float
+        self,
+        bands: Sequence[str],
+        window: Window,
+        wanted: np.ndarray,
+        reach: Reach,
+        max_swir: float,
+        *,
+        brief: bool,
     ) -> View:
-        """Read `bands`, which begin with the mask's, wherever a `wanted` pixel may be clear."""
+        """Read `bands`, which begin with the mask's, wherever a `wanted` pixel may be clear.
+
+        A `brief` view only tells water from land: where the quality band says water and swir16 is
+        dark, it reads no more.
+        """
         if self._spectra.shape != (len(bands), *window.shape):
             self._spectra = np.empty((len(bands), *window.shape), "float32")
         spectra = self._spectra
@@ -67,7 +78,14 @@ class SceneReader(ExitStack):
         if main := quality_band(self.listed):
             quality = self._read_bits(main, window, NO_DATA)
             grow(quality, CLOUD | SHADOW, reach.cloud_growth)
-            boxes = cover(wanted & (quality & REJECTS == 0), reach.spectral_margin)
+            needed = wanted & (quality & REJECTS == 0)
+            for box in cover(needed, 0) if brief else ():
+                swir = spectra[4][box.slices]
+                self.read_band("swir16", box.shifted(window.top, window.left), swir)
+                plain = (swir < GLINT_SWIR) & (quality[box.slices] == 0)
+                np.copyto(kinds[box.slices], SEEN, where=plain)
+                needed[box.slices] &= ~plain
+            boxes = cover(needed, reach.spectral_margin)
         else:
             boxes = [Window(0, 0, *window.shape)]
 

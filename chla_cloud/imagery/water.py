@@ -29,7 +29,8 @@ class TileSurvey(NamedTuple):
 
 def spread_passes(passes: Sequence[Pass]) -> list[Pass]:
     """The clearest passes, ordered so that any first few span the seasons, years and swaths."""
-    remaining, chosen = list(passes), []
+    remaining = list(passes)
+    chosen: list[Pass] = []
     used: Counter[object] = Counter()
 
     def groups(one_pass: Pass) -> tuple[object, ...]:
@@ -70,7 +71,7 @@ def _vote(
             with PassReader(one_pass, masking) as reader:
                 padded = window.padded(reader.halo)
                 core, wanted = window.within(padded), np.pad(undecided, reader.halo)
-                for view in reader.views(padded, wanted):
+                for view in reader.views(padded, wanted, brief=True):
                     wanted[core] = votes.add(view.quality[core], view.kinds[core], wanted[core])
         except ReadError as error:
             errors.append(error)  # other passes stand in for it; mapping it will report the failure

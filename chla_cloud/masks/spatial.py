@@ -6,7 +6,7 @@ import numpy as np
 
 from chla_cloud.flags import BRIGHT, CLOUD, DRY, FLOATING_ALGAE, GLINT, NOT_WATER, SHADOW
 from chla_cloud.jit import copy_values, kernel
-from chla_cloud.masks.spectral import GLINT_SWIR, OBJECT, SEEN
+from chla_cloud.masks.spectral import OBJECT, SEEN
 
 OBJECT_CONTRAST = 0.02  # in swir16, against the water on both sides
 SHADOW_DARKNESS = 0.65  # of the surrounding water's green
@@ -68,9 +68,10 @@ def grow(flags: np.ndarray, bits: int, radius: int) -> None:
             across[row] = 0
             for shift in range(2 * radius + 1):
                 _merge(line[shift : shift + width], bits, across[row])
-    for row in np.flatnonzero(has_seeds):
-        for near in range(max(row - radius, 0), min(row + radius + 1, height)):
-            _merge(across[row], bits, flags[near])
+    for row in range(height):
+        if has_seeds[row]:
+            for near in range(max(row - radius, 0), min(row + radius + 1, height)):
+                _merge(across[row], bits, flags[near])
 
 
 @kernel
@@ -83,8 +84,9 @@ def _any_set(flags: np.ndarray, bits: int) -> bool:
 
 @kernel
 def _merge(source: np.ndarray, bits: int, target: np.ndarray) -> None:
+    wanted = target.dtype.type(bits)
     for i in range(target.size):
-        target[i] |= source[i] & bits
+        target[i] |= source[i] & wanted
 
 
 @kernel
@@ -92,21 +94,20 @@ def mark_objects(swir: np.ndarray, kinds: np.ndarray, reach: int) -> None:
     """Mark what stands out in swir16 from dark water on two opposite sides."""
     height, width = kinds.shape
     unfit = NOT_WATER | GLINT | SEEN
+    inner = max(width - 2 * reach, 0)
     for row in range(reach, height - reach):
-        if not _any_set(kinds[row], GLINT):
-            continue
-        for column in range(reach, width - reach):
-            if kinds[row, column] & GLINT:
-                background = min(swir[row, column] - OBJECT_CONTRAST, GLINT_SWIR)
-                for down, across in ((0, reach), (reach, 0), (reach, reach), (reach, -reach)):
-                    one, other = (row + down, column + across), (row - down, column - across)
-                    if (
-                        kinds[one] & unfit == SEEN
-                        and kinds[other] & unfit == SEEN
-                        and max(swir[one], swir[other]) < background
-                    ):
-                        kinds[row, column] = kinds[row, column] & ~DRY | BRIGHT | OBJECT
-                        break
+        if _any_set(kinds[row], GLINT):
+            here, marks = swir[row, reach : reach + inner], kinds[row, reach : reach + inner]
+            found = np.zeros(inner, np.bool_)
+            for down, across in ((0, reach), (reach, 0), (reach, reach), (reach, -reach)):
+                one, one_kinds = swir[row + down, reach + across :], kinds[row + down, reach + across :]
+                other, other_kinds = swir[row - down, reach - across :], kinds[row - down, reach - across :]
+                for i in range(inner):
+                    dark = (one_kinds[i] & unfit == SEEN) & (other_kinds[i] & unfit == SEEN)
+                    found[i] |= dark & (max(one[i], other[i]) < here[i] - np.float32(OBJECT_CONTRAST))
+            for i in range(inner):
+                if found[i] and marks[i] & GLINT:
+                    marks[i] = marks[i] & ~DRY | BRIGHT | OBJECT
 
 
 def find_cloud_and_shadow(green: np.ndarray, kinds: np.ndarray, reach: Reach) -> np.ndarray:

@@ -101,10 +101,11 @@ def combine(quality: np.ndarray, kinds: np.ndarray, unknown: np.ndarray) -> np.n
     for i in range(quality.size):
         bits, kind = uint16(quality[i]), kinds[i]
         flag = uint16(kind & ~(SEEN | OBJECT | NOT_WATER | CLOUD))
-        flag = uint16(flag | (HIGH_AEROSOL if bits & AEROSOL else 0))
-        flag = uint16(NOT_WATER) if unknown[i] & ((kind & bits & NOT_WATER) != 0) else flag
-        flag = uint16(flag & NO_VALUE) if flag & NO_VALUE else flag
-        flag = flag if kind & SEEN else uint16(NO_DATA)
-        flag = uint16(bits & REJECTS) if bits & REJECTS else flag
-        flags[i] = uint16(NO_DATA) if bits & NO_DATA else flag
+        flag = uint16(flag | (uint16(HIGH_AEROSOL) if uint16(bits & AEROSOL) else uint16(0)))
+        flag = uint16(NOT_WATER) if unknown[i] & (uint16(kind & bits & NOT_WATER) != 0) else flag
+        reasons, rejects = uint16(flag & NO_VALUE), uint16(bits & REJECTS)
+        flag = reasons if reasons else flag
+        flag = flag if uint16(kind & SEEN) else uint16(NO_DATA)
+        flag = rejects if rejects else flag
+        flags[i] = uint16(NO_DATA) if uint16(bits & NO_DATA) else flag
     return flags

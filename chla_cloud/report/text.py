@@ -14,7 +14,7 @@ from chla_cloud.imagery.grid import plan_grid
 
 def describe_search(listing: Listing) -> tuple[dict[str, Any], str]:
     grid = plan_grid(listing.area, listing.scenes, listing.job.pixel_size)
-    summary = listing.summary() | {
+    summary: dict[str, Any] = listing.summary() | {
         "grid": {"crs": grid.crs, "resolution": grid.pixel_size, "height": grid.height, "width": grid.width},
         "pixels": grid.height * grid.width * len(listing),
     }
