@@ -1,0 +1,1 @@
+"""Field samples, and their matchups with imagery."""
