@@ -123,6 +123,84 @@ def search(path: JobFile, as_json: AsJson = False) -> None:
         _show(*describe_search(cc.search(cc.Job.load(path))), as_json)
 
 
+@app.command()
+def matchup(path: JobFile, as_json: AsJson = False) -> None:
+    """Match the samples to imagery, and account for those that have no match."""
+    with _reporting():
+        job = cc.Job.load(path)
+        table = cc.matchups(job)
+        summary = table.attrs.get("summary")
+        where = (
+            f"They are in {job.output / 'matchups.csv'}"
+            if summary
+            else "The samples hold their reflectance already."
+        )
+        _show(summary or {"matchups": len(table)}, where, as_json)
+
+
+@app.command()
+def train(
+    path: JobFile,
+    kind: Annotated[str | None, typer.Option(help="The kind of model; without it, the job's.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train and validate a model on the samples."""
+    with _reporting():
+        from chla_cloud.calibration_steps import train_job
+
+        job = cc.Job.load(path)
+        model = train_job(job, kind and kind.lower())
+        text = f"The model is {job.output / 'model.safetensors'}"
+        text += f". To map with it, set `model: {kind}` in the job." if kind not in (None, job.model) else ""
+        _show(
+            {"kind": model.kind, "bands": model.bands, "interval": model.interval} | model.validation,
+            text,
+            as_json,
+        )
+
+
+@app.command()
+def compare(
+    path: JobFile,
+    kinds: Annotated[
+        str, typer.Option(help="Kinds, separated by commas; without it, all but cnn-paper.")
+    ] = "",
+    paper: Annotated[bool, typer.Option("--paper", help="Follow the Beibu Gulf study's procedure.")] = False,
+    patch_sizes: Annotated[str, typer.Option(help="Also train the CNNs on these, like 3,5,7.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Validate many kinds of model side by side."""
+    with _reporting():
+        from chla_cloud.calibration_steps import compare_job
+        from chla_cloud.report.text import describe_comparison
+
+        sizes = patch_sizes.replace(",", " ").split()
+        if not all(size.isdecimal() for size in sizes):
+            raise InputError(f"--patch-sizes takes odd numbers like 3,5,7, not '{patch_sizes}'.")
+        job = cc.Job.load(path)
+        tables = compare_job(
+            job, kinds.lower().replace(",", " ").split(), paper, list(map(int, sizes))
+        ).tables
+        records = {name: json.loads(table.to_json(orient="records")) for name, table in tables.items()}
+        _show(
+            records,
+            f"{describe_comparison(tables)}\nTables and figures are in {job.output / 'compare'}",
+            as_json,
+        )
+
+
+@app.command()
+def explain(path: JobFile, as_json: AsJson = False) -> None:
+    """Show which bands the job's model goes by, as SHAP values."""
+    with _reporting():
+        from chla_cloud.calibration_steps import explain_job
+
+        job = cc.Job.load(path)
+        sizes = explain_job(job).abs().mean().sort_values(ascending=False)
+        text = f"Mean absolute SHAP value, mg/m3\n{sizes.to_string(float_format='{:.3g}'.format)}"
+        _show(sizes.to_dict(), f"{text}\nThe figure is {job.output / 'explain/shap.png'}", as_json)
+
+
 @app.command("map")
 def map_cube(path: JobFile, reprocess: Reprocess = False, as_json: AsJson = False) -> None:
     """Build the Chl-a cube, or bring it up to date."""

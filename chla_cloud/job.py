@@ -42,6 +42,14 @@ def _ids_and_days(entries: Any) -> tuple[str, ...]:
     )
 
 
+def _zone_text(zone: Any) -> str:
+    """YAML reads +8 as a number, and +8:00 as 480."""
+    if isinstance(zone, int | float):
+        minutes = round(zone if abs(zone) > 14 else 60 * zone)
+        return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+    return zone
+
+
 LocalPath = Annotated[Path, BeforeValidator(_beside_job)]
 NameOrPath = Annotated[str, BeforeValidator(_name_or_path)]
 IdsAndDays = Annotated[tuple[str, ...], BeforeValidator(_ids_and_days)]
@@ -66,6 +74,48 @@ class MaskSettings(Settings):
     exclude: LocalPath | None = None
     shore_m: float = Field(60, ge=0, le=2000)
     max_swir: float = Field(0.05, gt=0, le=1)
+
+
+class SampleSettings(Settings):
+    """The arguments of `read_samples`."""
+
+    path: Annotated[
+        tuple[LocalPath, ...], BeforeValidator(lambda one: one if isinstance(one, list | tuple) else [one])
+    ]
+    stations: LocalPath | None = None
+    columns: dict[str, int | str] | None = None
+    unit: str | None = None
+    timezone: Annotated[str, BeforeValidator(_zone_text)] | None = None
+    dayfirst: bool | None = None
+    max_depth: float = Field(2, ge=0)
+
+
+class MatchupSettings(Settings):
+    hours: float = Field(3, ge=0, le=720)
+    days: int = Field(1, ge=0, le=30)
+    box: Literal[1, 3, 5, 7, 9] = 3
+    min_valid: int | None = Field(None, ge=1)
+    max_cv: float = Field(0.15, gt=0)
+    reading: Literal["nearest", "night"] = "nearest"
+
+    @property
+    def least_valid(self) -> int:
+        return self.min_valid or self.box**2 // 2 + 1
+
+    @pydantic.model_validator(mode="after")
+    def _fits_the_box(self) -> Self:
+        if self.least_valid > self.box**2:
+            raise ValueError(f"a box of {self.box} holds only {self.box**2} pixels. Lower min_valid.")
+        return self
+
+
+class TrainingSettings(Settings):
+    seed: int = Field(0, ge=0, lt=2**32)
+    remove_outliers: bool = False
+    screen_features: bool = False
+    grid_search: bool = False
+    patch_size: Literal[3, 5, 7, 9, 11, 13, 15] = 7
+    epochs: int = Field(300, ge=1)
 
 
 class TrendSettings(Settings):
@@ -95,12 +145,21 @@ class Job(Settings):
     output: LocalPath
     catalog: NameOrPath = "planetary-computer"
     resolution: float | None = Field(None, ge=5)
+    samples: Annotated[
+        SampleSettings | None,
+        BeforeValidator(lambda given: given if isinstance(given, dict | None) else {"path": given}),
+    ] = None
     model: NameOrPath = "auto"
+    zones: LocalPath | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
     cluster: str = "local"
     scenes: SceneSettings = SceneSettings()
     mask: MaskSettings = MaskSettings()
+    matchup: MatchupSettings = MatchupSettings()
+    training: TrainingSettings = TrainingSettings()
     trend: TrendSettings = TrendSettings()
     seasons: dict[str, Annotated[tuple[Month, ...], Field(min_length=1)]] = Field(SEASONS, min_length=1)
+    bloom: float = Field(10, gt=0)
 
     def __init__(self, /, **settings: Any) -> None:
         self._validate(settings, Path.cwd(), "The job")

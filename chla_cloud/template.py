@@ -17,7 +17,11 @@ catalog: {catalog}  # a provider's name or file, a STAC API, or a static STAC fi
 
 # The other keys, with their defaults:
 # resolution: {resolution:g}  # metres
-# model: auto  # the general model, or the path of a model file
+# samples: null  # field measurements: a path, or {{path, stations, columns, unit, timezone}}
+# model: auto  # a kind to train on the samples, a published algorithm, general, or a model file
+# zones: null  # polygons to report on; without them, those of the area
+# bloom: 10  # mg/m3
+# matchup: {{hours: 3, days: 1, box: 3, max_cv: 0.15}}  # days: for samples with no time of day
 # cluster: local  # or a Dask scheduler's address
 # scenes: {{include: null, exclude: [], max_cloud: 95}}  # item ids or dates
 # mask: {{water: null, exclude: null, shore_m: 60, max_swir: 0.05}}  # your own polygons or rasters

@@ -1,5 +1,7 @@
 """Polygons from the job: the area, and the user's own layers."""
 
+import os
+from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +12,10 @@ from chla_cloud.errors import InputError
 if TYPE_CHECKING:
     import geopandas
 
+    from chla_cloud.job import Job
+
+NAME_COLUMNS = ("name", "zone", "bay", "lake", "waterbody", "label", "id")
+WHOLE_AREA = "whole area"
 EDGE_STEP = 0.02  # degrees; a long straight edge bends when it is projected
 
 
@@ -42,13 +48,50 @@ def read_polygons(path: Path) -> "geopandas.GeoDataFrame":
     return frame
 
 
+def _in_degrees(frame: "geopandas.GeoDataFrame") -> "geopandas.GeoSeries":
+    return frame.segmentize(EDGE_STEP if frame.crs.is_geographic else 2000).to_crs(4326).make_valid()
+
+
 def area_outline(area: Path | tuple[float, float, float, float]) -> shapely.Geometry:
     """The job's area in longitude and latitude."""
     if not isinstance(area, Path):
         return shapely.box(*area).segmentize(EDGE_STEP)
-    frame = read_polygons(area)
-    step = EDGE_STEP if frame.crs.is_geographic else 2000
-    outline = frame.segmentize(step).to_crs(4326).make_valid().union_all()
+    outline = _in_degrees(read_polygons(area)).union_all()
     if outline.bounds[2] - outline.bounds[0] > 180:
         raise InputError(f"{area} crosses 180° or spans half the globe. Split it into two jobs.")
     return outline
+
+
+def named_zones(zones: "str | os.PathLike[str] | geopandas.GeoDataFrame") -> dict[str, shapely.Geometry]:
+    """Polygons in longitude and latitude, by name. Those that share a name are one zone."""
+    frame = read_polygons(Path(zones)) if isinstance(zones, str | os.PathLike) else zones
+    if frame.crs is None:
+        raise InputError("The zones do not say their coordinate system. Set their `crs`.")
+    columns = {str(column).lower(): column for column in frame.columns.drop(frame.geometry.name)}
+    candidates = [
+        name
+        for usual in NAME_COLUMNS
+        for name in columns
+        if name == usual or (usual == "name" and usual in name)
+    ]
+    candidates += [
+        name
+        for name, column in columns.items()
+        if frame[column].dtype.kind == "O" and frame[column].is_unique
+    ]
+    names = (
+        frame[columns[min(candidates, key=lambda name: name != "name")]]
+        if candidates
+        else [None] * len(frame)
+    )
+    parts = defaultdict(list)
+    for number, (name, shape) in enumerate(zip(names, _in_degrees(frame), strict=True), start=1):
+        is_blank = name is None or name != name or not str(name).strip()
+        parts[f"zone {number}" if is_blank else str(name).strip()].append(shape)
+    return {name: shapely.union_all(shapes) for name, shapes in parts.items()}
+
+
+def job_zones(job: "Job") -> dict[str, shapely.Geometry]:
+    """The job's `zones`, else the polygons of its area, else its box."""
+    path = job.zones or job.area
+    return named_zones(path) if isinstance(path, Path) else {WHOLE_AREA: area_outline(path)}

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cached_property
 from typing import Any, overload
 
 import shapely
@@ -60,6 +61,18 @@ class Listing(Sequence[Pass]):
         return [
             (start, end) for start, end in zip(starts, ends, strict=True) if (end - start).days >= GAP_DAYS
         ]
+
+    @cached_property
+    def bands(self) -> set[str]:
+        """Those that any scene has."""
+        return {band for scene in self.scenes for band in scene.sources}
+
+    def require_bands(self, needed: Iterable[str], user: str) -> None:
+        if missing := [band for band in needed if band not in self.bands]:
+            raise InputError(
+                f"No scene has the {', '.join(missing)} band, which {user} needs. Use other scenes or another "
+                "model; if the band goes by another name, give that under `assets` in a provider file."
+            )
 
     def summary(self) -> dict[str, Any]:
         months = Counter((one_pass.day.year, one_pass.day.month) for one_pass in self.passes)

@@ -36,6 +36,7 @@ class Mapper:
     water: WaterMask
     masking: Masking
     model: Model
+    device: str
 
 
 class MapTask(NamedTuple):
@@ -91,12 +92,14 @@ def _plan_tasks(cube: Cube, water: WaterMask, passes: Sequence[Pass]) -> Iterato
 def map_tiles(mapper: Mapper, task: MapTask) -> dict[str, str]:
     """Write the task's tiles, and return its items' scaling."""
     chla_store, flags_store = (stores.open_raster(mapper.cube / name, "r+") for name in RASTERS)
+    margin = mapper.model.estimator.window // 2
     with PassReader(task.part, mapper.masking, mapper.model.bands) as reader:
+        halo = reader.halo + margin
         for tile in task.tiles:
-            spectra, flags, core = reader.read(tile, mapper.water.read)
-            chla = mapper.model.map_pixels(spectra, reader.bands, flags)
-            chla_store[task.slot, *tile.slices] = _rounded(chla.view("uint32"), core[0].start).view("float32")
-            flags_store[task.slot, *tile.slices] = flags[core]
+            spectra, flags, _ = reader.read(tile.padded(margin), mapper.water.read)
+            chla = mapper.model.map_pixels(spectra, reader.bands, flags, mapper.device)
+            chla_store[task.slot, *tile.slices] = _rounded(chla.view("uint32"), halo).view("float32")
+            flags_store[task.slot, *tile.slices] = flags[halo:-halo, halo:-halo]
         return reader.scaling()
 
 

@@ -13,6 +13,7 @@ from chla_cloud.cube.cube import RASTERS
 from chla_cloud.flags import NOT_WATER
 from chla_cloud.job import Job
 from chla_cloud.masks.surface import is_mapped
+from chla_cloud.models.prediction import with_interval
 
 DAYS_PER_CHUNK = 32
 
@@ -20,7 +21,7 @@ DAYS_PER_CHUNK = 32
 def open_cube(
     output: str | os.PathLike[str] | Job, *, chunks: tuple[int, int, int] | None = None
 ) -> xr.Dataset:
-    """The observed days of a job's output folder, lazily.
+    """The observed days of a job's output folder, lazily, with `chla_low` and `chla_high` added.
 
     The default `chunks` (days, rows, columns) suit statistics along time: they need no rechunk across space.
     """
@@ -43,7 +44,7 @@ def open_cube(
             meta=np.empty(0, variable.dtype),
         )
         cube[name] = xr.Variable(variable.dims, data, variable.attrs)
-    return cube.set_coords("spatial_ref")
+    return with_interval(cube.set_coords("spatial_ref"))
 
 
 class _ObservedDays:

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -23,6 +24,8 @@ CUBE, WATER = "chla.zarr", "water.zarr"
 STAGING = ".reprocess"
 WHOLE = "whole"  # a file in the staging folder, once its stores are ready to move
 
+GetModel = Callable[[WaterMask], Model]
+
 
 @dataclass(frozen=True)
 class Update:
@@ -35,9 +38,9 @@ class Update:
 
 
 def update_cube(
-    listing: Listing, model: Model, model_name: str, workers: Workers, *, reprocess: bool
+    listing: Listing, model_name: str, get_model: GetModel, workers: Workers, *, reprocess: bool
 ) -> Update:
-    """`model_name` is what the cube is tied to: a digest, or a name that outlives upgrades of the package."""
+    """`model_name` is what the cube is tied to. The model itself is got only for a new cube."""
     job = listing.job
     recipe = water_recipe(job, listing.area) | {
         "first day": str(job.first_day),
@@ -49,12 +52,12 @@ def update_cube(
         _move_staged(staging)
     resumable = (staging / CUBE).exists() and Cube(staging / CUBE).attributes["recipe"] == recipe
     if not (reprocess or resumable):
-        return _update_folder(job.output, listing, model, recipe, workers)
+        return _update_folder(job.output, listing, get_model, recipe, workers)
 
     if not resumable:
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir()
-    update = _update_folder(staging, listing, model, recipe, workers)
+    update = _update_folder(staging, listing, get_model, recipe, workers)
     if update.failed:
         return replace(update, in_place=False)
     (staging / WHOLE).touch()
@@ -78,12 +81,14 @@ def ensure_water_mask(folder: Path, listing: Listing, workers: Workers) -> Water
 
 
 def _update_folder(
-    folder: Path, listing: Listing, model: Model, recipe: dict[str, Any], workers: Workers
+    folder: Path, listing: Listing, get_model: GetModel, recipe: dict[str, Any], workers: Workers
 ) -> Update:
     job = listing.job
     water = ensure_water_mask(folder, listing, workers)
     cube = (
-        Cube(folder / CUBE) if (folder / CUBE).exists() else Cube.create(folder / CUBE, water, model, recipe)
+        Cube(folder / CUBE)
+        if (folder / CUBE).exists()
+        else Cube.create(folder / CUBE, water, get_model(water), recipe)
     )
     _require_same(cube, recipe)
     model = cube.model()
@@ -97,7 +102,7 @@ def _update_folder(
     if due:
         log.info("Mapping %d of %d passes.", len(due), len(listing))
         masking = Masking(water.grid, job.mask.shore_m, job.mask.max_swir)
-        failed = map_passes(cube, Mapper(cube.path, water, masking, model), due, workers)
+        failed = map_passes(cube, Mapper(cube.path, water, masking, model, job.device), due, workers)
     mapped = [one_pass.day for one_pass in due if one_pass.day not in failed]
     return Update(mapped, withdrawn, failed, len(cube.observed()), model)
 
@@ -105,14 +110,17 @@ def _update_folder(
 def _require_same(cube: Cube, recipe: dict[str, Any]) -> None:
     stored = cube.attributes["recipe"]
     changes = [
-        f"{key} (from {stored[key]} to {value})" if len(f"{stored[key]}{value}") < 40 else key
+        f"{key} (from {stored[key]} to {value})" if len(f"{stored[key]}{value}") < 63 else key
         for key, value in recipe.items()
-        if stored[key] != value
+        if value not in (stored[key], cube.attributes["model_sha256"])
     ]
+    keep = "set `model` to the model.safetensors beside it to keep its calibration, " * (
+        "samples" in stored["model"]
+    )
     if changes:
         raise InputError(
             f"The job's {' and '.join(changes)} changed since {cube.path} was built, and one cube must be made "
-            "one way. Run `chla map --reprocess` to rebuild it, or choose another `output`."
+            f"one way. Run `chla map --reprocess` to rebuild it, {keep}or choose another `output`."
         )
 
 

@@ -20,6 +20,7 @@ from chla_cloud.imagery.layers import PolygonLayer, is_raster, open_layer
 from chla_cloud.imagery.reader import Masking
 from chla_cloud.imagery.water import TileSurvey, spread_passes, survey_tile
 from chla_cloud.job import Job
+from chla_cloud.masks.spectral import mask_bands
 from chla_cloud.masks.surface import Surface, is_mapped, is_water
 from chla_cloud.vectors import area_outline
 
@@ -55,9 +56,14 @@ class WaterMask:
         return _read_surface(self.path, self.digest, window)
 
 
-@lru_cache(maxsize=64)  # every pass asks for the same windows
+@lru_cache(maxsize=4)
+def _open_surface(path: Path, digest: str) -> Any:
+    return stores.open_raster(path / "surface")
+
+
+@lru_cache(maxsize=128)  # every pass asks for the same windows
 def _read_surface(path: Path, digest: str, window: Window) -> np.ndarray:
-    stored = stores.open_raster(path / "surface")
+    stored = _open_surface(path, digest)
     surface = np.zeros(window.shape, "uint8")
     inside = window.clipped((stored.shape[0], stored.shape[1]))
     surface[inside.within(window)] = stored[inside.slices]
@@ -97,6 +103,7 @@ def _layer_digest(path: Path | None) -> str | None:
 
 def build_water_mask(path: Path, listing: Listing, workers: Workers) -> WaterMask:
     job = listing.job
+    listing.require_bands(mask_bands(listing.bands), "the mask")
     grid = plan_grid(listing.area, listing.scenes, job.pixel_size)
     masking = Masking(grid, job.mask.shore_m, job.mask.max_swir)
     counts, digests = np.zeros(len(Surface), int), {}

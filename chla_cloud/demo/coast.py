@@ -58,12 +58,17 @@ class Coast:
         level = 3 + 9 * np.exp(-np.abs(self.offshore) / 0.2)
         return level * season * (1 + self.percent_per_year / 100) ** ((day - MIDDLE).days / 365.25)
 
+    def patchy_chla(self, day: date) -> np.ndarray:
+        """What the water holds on that day."""
+        random = np.random.default_rng([self.seed, day.toordinal(), 1])
+        return self.chla(day) * np.exp(0.1 * self._field(random, 6) + 0.05 * float(random.normal()))
+
     def scene(
         self, day: date, bands: Sequence[str], cloud_share: float | None = None
     ) -> dict[str, np.ndarray]:
         """A day's reflectance, and its classes under "scl"."""
         random = np.random.default_rng([self.seed, day.toordinal()])
-        chla = self.chla(day) * np.exp(0.1 * self._field(random, 6) + 0.05 * float(random.normal()))
+        chla = self.patchy_chla(day)
         plume = np.exp(-np.abs(self.offshore) / 0.1) * float(random.lognormal(1.5, 0.5))
         sediment = (2 + plume) * np.exp(0.2 * self._field(random, 8))
         glinting = day.month in (5, 6, 7) and random.random() < 0.5
@@ -105,7 +110,9 @@ class Coast:
 def simulated_samples(bands: Sequence[str], count: int = 1500, seed: int = 0) -> pd.DataFrame:
     """Spectra with their Chl-a, over the coast's range of sediment and glint."""
     random = np.random.default_rng(seed)
-    chla, sediment = (np.exp(random.uniform(*np.log(limits), count)) for limits in ((0.7, 60), (1, 25)))
+    chla, sediment = (
+        np.exp(random.uniform(np.log(low), np.log(high), count)) for low, high in ((0.7, 60), (1, 25))
+    )
     glint = np.where(random.random(count) < 0.3, random.uniform(0, 0.05, count), 0.002)
     spectra = {
         band: water_reflectance(band, chla, sediment) + glint + random.normal(0, NOISE, count)

@@ -1,43 +1,168 @@
 """Fitted functions from spectra to Chl-a. Each is arrays and JSON, so it loads without running code."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from chla_cloud.models.features import Feature, plan_features
+from chla_cloud.jit import kernel
+from chla_cloud.models.features import Feature, FeaturePlan, compute_features, plan_features
 from chla_cloud.models.trees import SPLITS, Trees, predict_trees
-from chla_cloud.sensors import Sensor
+from chla_cloud.sensors import SENSORS
+
+ROWS_AT_A_TIME = 1024
 
 
-@dataclass(frozen=True, eq=False)
-class BoostedTrees:
-    name: ClassVar[str] = "boosted-trees"
-    features: tuple[Feature, ...]
-    trees: Trees
-    log_target: bool
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Estimator:
+    name: ClassVar[str]
+    sensor: str
+    bands: tuple[str, ...]
+    window: int = 1  # pixels across
 
-    def predict(self, spectra: np.ndarray, bands: Sequence[str], sensor: Sensor) -> np.ndarray:
-        """Chl-a in mg/m3 from float32 (band, pixel) spectra."""
-        total = predict_trees(spectra, plan_features(self.features, bands, sensor), self.trees)
-        return np.exp(total, out=total) if self.log_target else total
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        """Float32 Chl-a in mg/m3 from float32 (band, row) spectra, or with a window (band, y, x, row) patches."""
+        raise NotImplementedError
+
+    def predict_image(self, layers: Sequence[np.ndarray], clear: np.ndarray, device: str) -> np.ndarray:
+        """With a window: Chl-a at the `clear` pixels of an image, given as one layer a band."""
+        raise NotImplementedError
 
     def parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        return {"features": self.features, "log_target": self.log_target}, self.trees._asdict()
+        """Settings and arrays. A field named `arrays` holds any number of them."""
+        settings = {field.name: getattr(self, field.name) for field in fields(self)}
+        return settings, dict(settings.pop("arrays", {}))
 
     @classmethod
     def from_parts(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        features = tuple(Feature(operation, tuple(bands)) for operation, bands in settings["features"])
-        trees = Trees(*(arrays[name] for name in Trees._fields))
-        # The kernel checks no bounds.
-        count = len(trees.leaves)
-        shapes = [(count, SPLITS), (count, SPLITS), (count, SPLITS + 1), (1,)]
-        if [part.shape for part in trees] != shapes or not np.isin(
-            trees.features, range(len(features))
-        ).all():
+        settings = settings | {"bands": tuple(settings["bands"])} | ({"arrays": arrays} if arrays else {})
+        if "features" in settings:
+            settings["features"] = tuple(Feature(name, tuple(bands)) for name, bands in settings["features"])
+        return cls(**settings)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Regression(Estimator):
+    """A function of features, which gives Chl-a or its logarithm."""
+
+    features: tuple[Feature, ...]
+    log_target: bool
+    arrays: dict[str, np.ndarray]
+
+    @cached_property
+    def plan(self) -> FeaturePlan:
+        return plan_features(self.features, self.bands, SENSORS[self.sensor])
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        target = self._target(np.ascontiguousarray(inputs))
+        return np.exp(target, out=target) if self.log_target else target
+
+    def _target(self, spectra: np.ndarray) -> np.ndarray:
+        target = np.empty(spectra.shape[1], "float32")
+        for start in range(0, len(target), ROWS_AT_A_TIME):
+            rows = slice(start, start + ROWS_AT_A_TIME)
+            target[rows] = self._from_features(compute_features(spectra[:, rows], self.plan))
+        return target
+
+    def _from_features(self, values: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _require(self, condition: object) -> None:
+        """The kernels check no bounds, and a file may be damaged."""
+        if not condition:
             raise ValueError("its trees do not fit its features")
-        return cls(features, trees, settings["log_target"])
 
 
-ESTIMATORS = {BoostedTrees.name: BoostedTrees}
+class BoostedTrees(Regression):
+    name = "boosted-trees"
+
+    @cached_property
+    def trees(self) -> Trees:
+        trees = Trees(**self.arrays)
+        count = len(trees.leaves)
+        self._require([part.shape for part in trees] == [(count, SPLITS)] * 2 + [(count, SPLITS + 1), (1,)])
+        self._require(np.isin(trees.features, range(len(self.features))).all())
+        return trees
+
+    def _target(self, spectra: np.ndarray) -> np.ndarray:
+        return predict_trees(spectra, self.plan, self.trees)
+
+
+class Forest(Regression):
+    """Trees of any depth, their nodes in one table. A leaf leads to itself."""
+
+    name = "forest"
+
+    @cached_property
+    def nodes(self) -> tuple[np.ndarray, ...]:
+        roots, features, thresholds, children, values = nodes = tuple(
+            self.arrays[name] for name in ("roots", "features", "thresholds", "children", "values")
+        )
+        self._require(len(features) == len(thresholds) == len(values) and children.shape == (len(values), 2))
+        self._require(features.max() < len(self.features) and max(roots.max(), children.max()) < len(values))
+        self._require((children >= np.arange(len(values))[:, None]).all())
+        return nodes
+
+    def _from_features(self, values: np.ndarray) -> np.ndarray:
+        return _walk_forest(values, *self.nodes)
+
+
+@kernel
+def _walk_forest(
+    values: np.ndarray,
+    roots: np.ndarray,
+    features: np.ndarray,
+    thresholds: np.ndarray,
+    children: np.ndarray,
+    leaves: np.ndarray,
+) -> np.ndarray:
+    # All pixels take one step at a time, without a branch, so that their loads overlap.
+    pixels = values.shape[1]
+    total, places = np.zeros(pixels), np.empty(pixels, np.uint32)
+    for root in roots:
+        places[:] = root
+        moved = True
+        while moved:
+            moved = False
+            for i in range(pixels):
+                node = places[i]
+                places[i] = children[node, np.uint8(values[features[node], i] > thresholds[node])]
+                moved |= places[i] != node
+        for i in range(pixels):
+            total[i] += leaves[places[i]]
+    return total
+
+
+def standardised(values: np.ndarray, arrays: dict[str, np.ndarray]) -> np.ndarray:
+    """(feature, row) values, held within their training range: smooth models run wild outside it."""
+    lowest, highest, mean, spread = arrays["scaling"][..., None]
+    return (np.clip(values, lowest, highest) - mean) / spread
+
+
+class SupportVectors(Regression):
+    """A radial basis function expansion."""
+
+    name = "support-vectors"
+
+    def _from_features(self, values: np.ndarray) -> np.ndarray:
+        points, vectors = standardised(values, self.arrays), self.arrays["vectors"]
+        closeness = vectors @ (2 * points)
+        closeness -= (points**2).sum(axis=0)
+        closeness -= (vectors**2).sum(axis=1, keepdims=True)
+        closeness *= self.arrays["gamma"]
+        return self.arrays["weights"] @ np.exp(closeness, out=closeness) + self.arrays["intercept"]
+
+
+class Network(Regression):
+    """Dense layers with ReLU between them. With one layer it is a linear regression."""
+
+    name = "network"
+
+    def _from_features(self, values: np.ndarray) -> np.ndarray:
+        signal = standardised(values, self.arrays)
+        for layer in range(len(self.arrays) // 2):
+            signal = self.arrays[f"weights{layer}"] @ (np.maximum(signal, 0) if layer else signal)
+            signal += self.arrays[f"biases{layer}"][:, None]
+        return signal[0]

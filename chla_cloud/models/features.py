@@ -1,7 +1,7 @@
 """Features of a spectrum. Training and mapping compute them with the same kernel."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +10,29 @@ from numpy import float32
 from chla_cloud.jit import kernel
 from chla_cloud.sensors import Sensor
 
-OPERATIONS = ("band", "sum", "difference", "normalised_difference", "line_height")
-BAND, SUM, DIFFERENCE, NORMALISED_DIFFERENCE, LINE_HEIGHT = range(len(OPERATIONS))
+# Each with the way that it is written.
+OPERATIONS = {
+    "band": "{0}",
+    "sum": "{0} + {1}",
+    "difference": "{0} - {1}",
+    "ratio": "{0} / {1}",
+    "log_ratio": "ln({0} / {1})",
+    "normalised_difference": "ND({0}, {1})",
+    "floating_algae_index": "FAI",
+    "line_height": "height({0}, {1}, {2})",
+}
+BAND, SUM, DIFFERENCE, RATIO, LOG_RATIO, NORMALISED_DIFFERENCE, FLOATING_ALGAE_INDEX = range(7)
 BLOCK = 512  # pixels; a block's features stay in the processor's cache
 TINY = 1e-6  # keeps black pixels from dividing by zero
+DARKEST = 1e-4  # the least reflectance that enters a ratio: one step of the stored values
 
 
 class Feature(NamedTuple):
     operation: str
     bands: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return OPERATIONS[self.operation].format(*self.bands)
 
 
 class FeaturePlan(NamedTuple):
@@ -28,9 +42,12 @@ class FeaturePlan(NamedTuple):
     weights: np.ndarray
 
 
-def paper_features() -> list[Feature]:
-    """The Beibu Gulf study's B4, B3 + B4, B3, B1 - B4, B2 + B4, B1 + B4 and B2 - B4."""
-    return [
+def paper_features(bands: Sequence[str]) -> list[Feature]:
+    """The Beibu Gulf study's B4, B3 + B4, B3, B1 - B4, B2 + B4, B1 + B4 and B2 - B4.
+
+    Without a coastal band, the five that do not need it.
+    """
+    features = [
         Feature("band", ("red",)),
         Feature("sum", ("green", "red")),
         Feature("band", ("green",)),
@@ -39,6 +56,19 @@ def paper_features() -> list[Feature]:
         Feature("sum", ("coastal", "red")),
         Feature("difference", ("blue", "red")),
     ]
+    return [feature for feature in features if "coastal" in bands or "coastal" not in feature.bands]
+
+
+def feature_library(bands: Sequence[str]) -> dict[str, list[Feature]]:
+    """That study's candidates, by family."""
+    pairs = list(combinations(bands, 2))
+    index = "red", "nir08" if "nir08" in bands else "nir", "swir16"
+    return {
+        "single-band": [Feature("band", (band,)) for band in bands],
+        "ratio": [Feature("ratio", pair) for pair in permutations(bands, 2)],
+        "combination": [Feature(operation, pair) for operation in ("sum", "difference") for pair in pairs],
+        "fai": [Feature("floating_algae_index", index)] if set(index) <= set(bands) else [],
+    }
 
 
 def rich_features(bands: Sequence[str]) -> list[Feature]:
@@ -60,8 +90,8 @@ def plan_features(features: Sequence[Feature], bands: Sequence[str], sensor: Sen
     weights = np.zeros(len(features), "float32")
     for i, feature in enumerate(features):
         rows = [bands.index(band) for band in feature.bands]
-        steps[i, : 1 + len(rows)] = OPERATIONS.index(feature.operation), *rows
-        if feature.operation == "line_height":
+        steps[i, : 1 + len(rows)] = list(OPERATIONS).index(feature.operation), *rows
+        if len(rows) == 3:
             short, middle, long = map(sensor.wavelength, feature.bands)
             weights[i] = (middle - short) / (long - short)
     return FeaturePlan(steps, weights)
@@ -92,6 +122,14 @@ def fill_features(spectra: np.ndarray, steps: np.ndarray, weights: np.ndarray, f
         elif operation == NORMALISED_DIFFERENCE:
             for i in range(pixels):
                 out[i] = (a[i] - b[i]) / (abs(a[i]) + abs(b[i]) + float32(TINY))
+        elif operation in (RATIO, LOG_RATIO):
+            for i in range(pixels):
+                out[i] = max(a[i], float32(DARKEST)) / max(b[i], float32(DARKEST))
+            for i in range(pixels if operation == LOG_RATIO else 0):
+                out[i] = np.log(out[i])
+        elif operation == FLOATING_ALGAE_INDEX:
+            for i in range(pixels):
+                out[i] = b[i] - a[i] - weights[feature] * (c[i] - a[i])
         else:
             # The middle band's height over the line between the outer two, relative to the
             # differences between the three: a flat addition, such as glint, changes neither.

@@ -13,16 +13,17 @@ import pandas as pd
 import safetensors.numpy
 
 from chla_cloud.errors import InputError
-from chla_cloud.flags import FLOATING_ALGAE, NO_VALUE, UNLIKE_TRAINING
-from chla_cloud.jit import kernel
-from chla_cloud.models.estimators import BoostedTrees
-from chla_cloud.models.tables import table_spectra
+from chla_cloud.flags import BAD_REFLECTANCE, FLOATING_ALGAE, NO_VALUE, UNLIKE_TRAINING, has_value
+from chla_cloud.jit import copy_values, kernel
+from chla_cloud.models.domain import Domain
+from chla_cloud.models.estimators import Estimator
+from chla_cloud.models.tables import table_patches, table_spectra
+from chla_cloud.output import write_whole
 from chla_cloud.sensors import SENSORS
 
 FORMAT_VERSION = 1
 METADATA_KEY = "chla_cloud"
 LOWEST_CHLA = 0.01  # mg/m3; a linear model can fall below zero, which a map must not
-RANGE_MARGIN = 0.1  # of a band's training range
 BATCH = 2**16  # pixels gathered at a time, so that they stay in the processor's cache
 
 
@@ -31,12 +32,15 @@ class Model:
     """Chl-a from reflectance. `cc.train` makes one and `cc.load_model` reads one."""
 
     kind: str
-    sensor: str
-    bands: tuple[str, ...]
-    estimator: BoostedTrees
-    band_ranges: tuple[tuple[float, float], ...]  # of the training spectra
+    estimator: Estimator
     chla_range: tuple[float, float]  # of the training samples
+    domain: Domain | None = None  # of the training spectra
+    interval: tuple[float, float] | None = (
+        None  # factors: 90% of held-out samples lay between these times the value
+    )
+    resolution: float | None = None  # metres, of the pixels that it was trained on
     calibrated: bool = True  # False for a model that has seen no sample of the user's water
+    validation: dict[str, Any] = field(default_factory=dict)
     about: dict[str, Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -44,34 +48,61 @@ class Model:
         return f"<{self.kind} model for {self.sensor}{state}; bands {', '.join(self.bands)}>"
 
     @property
+    def sensor(self) -> str:
+        return self.estimator.sensor
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        return self.estimator.bands
+
+    @property
     def caution(self) -> str:
         """What every map made with this model must say."""
         if self.about.get("simulated"):
             return "Simulated data."
+        if self.validation.get("beats_baseline") is False:
+            return "The model does not beat a guess made without the satellite."
         return "" if self.calibrated else "Uncalibrated model: values are indicative."
 
     def predict(self, table: pd.DataFrame) -> np.ndarray:
         """Chl-a in mg/m3 for each row of a table of reflectance; NaN where a band is missing."""
-        spectra = table_spectra(pd.DataFrame(table), self.bands, SENSORS[self.sensor])
-        return np.where(np.isfinite(spectra).all(axis=0), self.estimate(spectra), np.nan)
+        table = pd.DataFrame(table)
+        if self.estimator.window > 1:
+            return self.estimator.predict(table_patches(table, self.bands, self.estimator.window))
+        spectra = table_spectra(table, self.bands, SENSORS[self.sensor])
+        return np.where(np.isfinite(spectra).all(axis=0), self.estimator.predict(spectra), np.nan)
 
-    def estimate(self, spectra: np.ndarray) -> np.ndarray:
-        """Chl-a from float32 (band, pixel) spectra in the order of `bands`."""
-        return self.estimator.predict(spectra, self.bands, SENSORS[self.sensor])
-
-    def map_pixels(self, spectra: np.ndarray, bands: Sequence[str], flags: np.ndarray) -> np.ndarray:
-        """Chl-a for (band, ...) spectra where `flags` allow a value. Adds the model's own flag to them."""
+    def map_pixels(
+        self, spectra: np.ndarray, bands: Sequence[str], flags: np.ndarray, device: str = "auto"
+    ) -> np.ndarray:
+        """Chl-a for (band, ...) spectra where `flags` allow a value. Adds the model's own flags to them."""
         rows = np.array([bands.index(band) for band in self.bands])
-        low, high = np.array(self.band_ranges, "float32").T
-        margin = RANGE_MARGIN * (high - low)
         flat_spectra, flat_flags = spectra.reshape(len(spectra), -1), flags.reshape(-1)
+        if self.estimator.window > 1:
+            image = self.estimator.predict_image(
+                [spectra[row] for row in rows], has_value(flags), device
+            ).ravel()
         chla = np.full(flags.size, np.nan, "float32")
         for start in range(0, flags.size, BATCH):
-            runs = _clear_runs(flat_flags, start, min(start + BATCH, flags.size))
-            if len(runs):
-                clear = _gather(flat_spectra, rows, runs, low - margin, high + margin, flat_flags)
-                _scatter(self.estimate(clear), runs, self.chla_range[1], flat_flags, chla)
+            stop = min(start + BATCH, flags.size)
+            runs = _clear_runs(flat_flags, start, stop)
+            if not len(runs):
+                continue
+            clear = _gather(flat_spectra, rows, runs)
+            if self.estimator.window > 1:
+                values = image[start:stop][has_value(flat_flags[start:stop])]
+            else:
+                values = self.estimator.predict(clear)
+            unlike = self.domain.outside(clear) if self.domain else values > self.chla_range[1]
+            _scatter(values, unlike, runs, self.chla_range[1], flat_flags, chla)
         return chla.reshape(flags.shape)
+
+    def require_resolution(self, pixel_size: float, user: str) -> None:
+        if self.estimator.window > 1 and self.resolution and abs(pixel_size / self.resolution - 1) > 0.01:
+            raise InputError(
+                f"The CNN was trained on pixels of {self.resolution:g} m, but {user} has {pixel_size:g} m. "
+                "Use the same resolution, or train it again."
+            )
 
     def require_sensor(self, sensor: str, user: str) -> None:
         if sensor != self.sensor:
@@ -82,18 +113,17 @@ class Model:
 
     def to_bytes(self) -> bytes:
         settings, arrays = self.estimator.parts()
-        described = {name: value for name, value in vars(self).items() if name != "estimator"}
+        described = {name: value for name, value in vars(self).items() if name not in ("estimator", "domain")}
+        arrays |= (
+            {f"domain.{name}": array for name, array in self.domain._asdict().items()} if self.domain else {}
+        )
         described |= {"format_version": FORMAT_VERSION, "estimator": {"name": self.estimator.name} | settings}
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         return safetensors.numpy.save(contiguous, {METADATA_KEY: json.dumps(described, sort_keys=True)})
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. An earlier file of that name is replaced only once this one is whole."""
-        target = Path(path)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{target.name}.partial")
-        partial.write_bytes(self.to_bytes())
-        partial.replace(target)
+        write_whole(Path(path), self.to_bytes())
 
     @property
     def digest(self) -> str:
@@ -115,36 +145,34 @@ def _clear_runs(flags: np.ndarray, start: int, stop: int) -> np.ndarray:
 
 
 @kernel
-def _gather(
-    spectra: np.ndarray,
-    rows: np.ndarray,
-    runs: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    flags: np.ndarray,
-) -> np.ndarray:
+def _gather(spectra: np.ndarray, rows: np.ndarray, runs: np.ndarray) -> np.ndarray:
     clear = np.empty((len(rows), (runs[:, 1] - runs[:, 0]).sum()), np.float32)
     for band in range(len(rows)):
-        filled, lowest, highest = 0, low[band], high[band]
+        filled = 0
         for run in range(len(runs)):
             first, stop = runs[run, 0], runs[run, 1]
-            source, target, marks = spectra[rows[band], first:stop], clear[band, filled:], flags[first:stop]
-            for i in range(source.size):
-                target[i] = source[i]
-                marks[i] |= UNLIKE_TRAINING if (source[i] < lowest) | (source[i] > highest) else 0
-            filled += source.size
+            copy_values(spectra[rows[band], first:stop], clear[band, filled:])
+            filled += stop - first
     return clear
 
 
 @kernel
-def _scatter(values: np.ndarray, runs: np.ndarray, scum: float, flags: np.ndarray, chla: np.ndarray) -> None:
+def _scatter(
+    values: np.ndarray, unlike: np.ndarray, runs: np.ndarray, scum: float, flags: np.ndarray, chla: np.ndarray
+) -> None:
     """Scum hides the water's own colour, so it gets at least the highest Chl-a that the model has seen."""
     used = 0
     for run in range(len(runs)):
         first, stop = runs[run, 0], runs[run, 1]
-        source, target, marks = values[used:], chla[first:stop], flags[first:stop]
+        source, strange, target, marks = values[used:], unlike[used:], chla[first:stop], flags[first:stop]
         for i in range(target.size):
-            least = np.float32(scum) if marks[i] & FLOATING_ALGAE else np.float32(LOWEST_CHLA)
-            target[i] = source[i] if source[i] > least else least
-            marks[i] |= 0 if source[i] >= np.float32(LOWEST_CHLA) else UNLIKE_TRAINING
+            value, algae = source[i], marks[i] & FLOATING_ALGAE != 0
+            least = np.float32(scum) if algae else np.float32(LOWEST_CHLA)
+            mark = np.uint16(
+                marks[i] | (UNLIKE_TRAINING if strange[i] | (value < np.float32(LOWEST_CHLA)) else 0)
+            )
+            defined = np.isfinite(value)  # a published formula is not, for some spectra
+            kept = value if defined & (value > least) else least
+            target[i] = kept if defined | algae else np.float32(np.nan)
+            marks[i] = mark if defined | algae else np.uint16(BAD_REFLECTANCE)
         used += target.size

@@ -1,5 +1,9 @@
 """Applying a model to any cube of reflectance."""
 
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import getitem
 from typing import Any
 
 import dask.array
@@ -18,13 +22,24 @@ PIXELS_AT_A_TIME = 2**18
 
 
 def chla_attributes(model: Model) -> dict[str, Any]:
-    attributes = {
+    attributes: dict[str, Any] = {
         "standard_name": "mass_concentration_of_chlorophyll_a_in_sea_water",
         "long_name": "chlorophyll-a",
         "units": "mg m-3",
         "ancillary_variables": "flags",
     }
+    if model.interval:
+        attributes |= {"interval_level": 0.9, "interval_factors": list(model.interval)}
     return attributes | ({"comment": model.caution} if model.caution else {})
+
+
+def with_interval(dataset: xr.Dataset) -> xr.Dataset:
+    """Add `chla_low` and `chla_high`, if the model has an interval."""
+    shared = {name: value for name, value in dataset.chla.attrs.items() if name in ("units", "grid_mapping")}
+    for end, factor in zip(("low", "high"), dataset.chla.attrs.get("interval_factors", ()), strict=False):
+        described = shared | {"long_name": f"{end} end of the 90% interval of chlorophyll-a"}
+        dataset[f"chla_{end}"] = dataset.chla.dims, dataset.chla.data * np.float32(factor), described
+    return dataset
 
 
 def predict(
@@ -33,6 +48,7 @@ def predict(
     *,
     mask: bool = True,
     max_swir: float = 0.05,
+    device: str = "auto",
 ) -> xr.Dataset:
     """Chl-a and flags from reflectance. Lazy in, lazy out.
 
@@ -40,7 +56,7 @@ def predict(
     bare (band, ...) array in the order of `model.bands`. Land, cloud and glint get no value as far
     as each pixel's own bands reveal them: a quality band, or blue, green, red, near infrared and
     swir16. A `flags` variable, as from `cc.open_reflectance`, takes their place. `mask=False` gives
-    every pixel the model's value.
+    every pixel the model's value. `device` is where a CNN runs: auto, cpu or cuda.
     """
     sensor = SENSORS[model.sensor]
     dataset = _as_dataset(reflectance, model)
@@ -61,20 +77,19 @@ def predict(
             )
 
     layers = xr.unify_chunks(*xr.broadcast(*(dataset[labels.get(name, name)] for name in (*bands, *helpers))))
+    if margin := model.estimator.window // 2:
+        layers = _as_images(layers, model)
     arrays = [layer.data for layer in layers]
-    options = {"model": model, "bands": bands, "helpers": helpers, "max_swir": max_swir if spectral else None}
-    if any(layer.chunks for layer in layers):
-        arrays = [dask.array.asarray(array) for array in arrays]
-        arrays = [array.rechunk(next(layer.chunks for layer in layers if layer.chunks)) for array in arrays]
-        pairs = dask.array.map_blocks(
-            _predict_block, *arrays, **options, meta=np.empty((0,) * arrays[0].ndim)
-        )
-        chla, flags = (
-            pairs.map_blocks(_pick, i, meta=np.empty((0,) * pairs.ndim, dtype))
-            for i, dtype in enumerate("fH")
-        )
-    else:
-        chla, flags = _predict_block(*arrays, **options)  # type: ignore[arg-type]
+    function = partial(
+        _predict_block,
+        model=model,
+        bands=bands,
+        helpers=helpers,
+        max_swir=max_swir if spectral else None,
+        device=device,
+    )
+    chunks = next((layer.chunks for layer in layers if layer.chunks), None)
+    chla, flags = _lazily(function, arrays, chunks, margin) if chunks else function(*arrays)
 
     first = layers[0]
     result = xr.Dataset(
@@ -122,8 +137,31 @@ def _check_sensor(dataset: xr.Dataset, model: Model) -> None:
             model.require_sensor(sensor.name, "the cube")
 
 
-def _pick(pair: tuple[np.ndarray, np.ndarray], index: int) -> np.ndarray:
-    return pair[index]
+def _as_images(layers: Sequence[xr.DataArray], model: Model) -> tuple[xr.DataArray, ...]:
+    """With rows and columns last, as a CNN needs them."""
+    first = layers[0]
+    if first.ndim < 2:
+        raise InputError("A CNN needs images: give it a cube with y and x dimensions.")
+    if "x" in first.indexes and first.sizes["x"] > 1 and "spatial_ref" in first.coords:
+        model.require_resolution(abs(float(first.x[1] - first.x[0])), "the cube")
+    return tuple(layer.transpose(..., "y", "x", missing_dims="ignore") for layer in layers)
+
+
+def _lazily(function: Callable[..., Any], layers: Sequence[Any], chunks: Any, margin: int) -> tuple[Any, Any]:
+    arrays = [dask.array.asarray(layer).rechunk(chunks) for layer in layers]
+    ndim = arrays[0].ndim
+    depth = {axis: min(margin, arrays[0].shape[axis]) * (axis >= ndim - 2) for axis in range(ndim)}
+    if margin:
+        arrays = [dask.array.overlap.overlap(array, depth, "none") for array in arrays]
+    pairs = dask.array.map_blocks(function, *arrays, meta=np.empty((0,) * ndim), token="predict")
+    chla, flags = (
+        pairs.map_blocks(getitem, i, meta=np.empty((0,) * ndim, dtype)) for i, dtype in enumerate("fH")
+    )
+    if margin:
+        return dask.array.overlap.trim_internal(chla, depth, "none"), dask.array.overlap.trim_internal(
+            flags, depth, "none"
+        )
+    return chla, flags
 
 
 def _predict_block(
@@ -132,17 +170,23 @@ def _predict_block(
     bands: tuple[str, ...],
     helpers: tuple[str, ...],
     max_swir: float | None,
+    device: str,
 ) -> tuple[np.ndarray, np.ndarray]:
+    shape = layers[0].shape
     flat = [np.ravel(layer) for layer in layers]
     chla, flags = np.empty(flat[0].size, "float32"), np.empty(flat[0].size, "uint16")
-    for start in range(0, chla.size, PIXELS_AT_A_TIME):
-        part = slice(start, start + PIXELS_AT_A_TIME)
+    piece = shape[-2:] if model.estimator.window > 1 else (-1,)
+    step = math.prod(piece) if model.estimator.window > 1 else PIXELS_AT_A_TIME
+    for start in range(0, chla.size, step):
+        part = slice(start, start + step)
         spectra = np.array([layer[part] for layer in flat[: len(bands)]], "float32")
         refuse_stored_values(spectra[:, :: max(spectra.shape[1] // 256, 1)], "The cube")
         others = {name: layer[part] for name, layer in zip(helpers, flat[len(bands) :], strict=True)}
         flags[part] = _screen(spectra, others, max_swir)
-        chla[part] = model.map_pixels(spectra, bands, flags[part])
-    return chla.reshape(layers[0].shape), flags.reshape(layers[0].shape)
+        chla[part] = model.map_pixels(
+            spectra.reshape(len(bands), *piece), bands, flags[part].reshape(piece), device
+        ).ravel()
+    return chla.reshape(shape), flags.reshape(shape)
 
 
 def _screen(spectra: np.ndarray, helpers: dict[str, np.ndarray], max_swir: float | None) -> np.ndarray:

@@ -54,3 +54,20 @@ def table_spectra(table: pd.DataFrame, bands: Sequence[str], sensor: Sensor) -> 
     spectra = np.array([numbers(table, labels[band]) for band in bands], "float32")
     refuse_stored_values(spectra[:, :: max(len(table) // 1000, 1)], "The table")
     return spectra
+
+
+def table_patches(table: pd.DataFrame, bands: Sequence[str], window: int) -> np.ndarray:
+    """Float32 (band, y, x, row), cut to the middle `window` pixels. NaN marks what is not clear water."""
+    if "patch" not in table:
+        raise InputError(
+            "A CNN needs the pixels round each sample, and this table has no `patch` column. "
+            "Use the table that cc.matchups returns, or another kind of model."
+        )
+    patches = np.stack(list(table["patch"]), axis=-1)
+    require_bands(bands, patches.dtype.names or (), "The `patch` column")
+    spare = (len(patches) - window) // 2
+    if spare < 0 or window % 2 == 0 or window < 3:
+        raise InputError(f"A patch size must be odd, from 3 to {len(patches)}, not {window}.")
+    return np.stack(
+        [patches[band][spare : spare + window, spare : spare + window] for band in bands], dtype="float32"
+    )

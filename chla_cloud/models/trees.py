@@ -1,5 +1,7 @@
 """Boosted trees of depth 3, and a predictor that puts pixels in the processor's vector lanes."""
 
+import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,27 +22,58 @@ class Trees(NamedTuple):
     base: np.ndarray  # (1,) float64
 
 
+class Nodes(NamedTuple):
+    """One tree as its library holds it. A leaf's `left` is negative; `left` takes values <= threshold."""
+
+    feature: np.ndarray
+    threshold: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    value: np.ndarray
+
+
+def sklearn_nodes(estimator: Any, weight: float) -> Nodes:
+    tree = estimator.tree_
+    thresholds = _round_down(tree.threshold)
+    return Nodes(
+        tree.feature, thresholds, tree.children_left, tree.children_right, weight * tree.value[:, 0, 0]
+    )
+
+
 def trees_from_sklearn(regressor: Any) -> Trees:
-    """Pad a fitted GradientBoostingRegressor's trees to complete ones."""
-    count = len(regressor.estimators_)
-    features = np.zeros((count, SPLITS), "int32")
-    thresholds = np.full((count, SPLITS), np.inf)
-    leaves = np.zeros((count, SPLITS + 1), "float32")
-    for index, (estimator,) in enumerate(regressor.estimators_):
-        tree = estimator.tree_
-        assert tree.max_depth <= DEPTH
+    nodes = [sklearn_nodes(estimator, regressor.learning_rate) for (estimator,) in regressor.estimators_]
+    return _complete(nodes, regressor.init_.constant_.item())
+
+
+def trees_from_xgboost(regressor: Any) -> Trees:
+    learner = json.loads(regressor.get_booster().save_raw("json"))["learner"]
+    nodes = []
+    for tree in learner["gradient_booster"]["model"]["trees"]:
+        # One array holds the leaves' values and the thresholds, and xgboost sends only lower values left.
+        values = np.array(tree["split_conditions"], "float32")
+        below = np.nextafter(values, np.float32("-inf"))
+        nodes.append(
+            Nodes(tree["split_indices"], below, tree["left_children"], tree["right_children"], values)
+        )
+    return _complete(nodes, regressor.base_score)
+
+
+def _complete(trees: Sequence[Nodes], base: float) -> Trees:
+    features = np.zeros((len(trees), SPLITS), "int32")
+    thresholds = np.full((len(trees), SPLITS), np.inf, "float32")
+    leaves = np.zeros((len(trees), SPLITS + 1), "float32")
+    for index, tree in enumerate(trees):
         nodes = [0]
         for slot in range(SPLITS):
             node = nodes[slot]
-            if tree.children_left[node] < 0:
+            if tree.left[node] < 0:
                 nodes += [node, node]
             else:
                 features[index, slot], thresholds[index, slot] = tree.feature[node], tree.threshold[node]
-                nodes += [tree.children_left[node], tree.children_right[node]]
-        leaves[index] = regressor.learning_rate * tree.value[nodes[SPLITS:], 0, 0]
-    return Trees(
-        features, _round_down(thresholds), leaves, regressor.init_.constant_.ravel().astype("float64")
-    )
+                nodes += [tree.left[node], tree.right[node]]
+        assert all(tree.left[node] < 0 for node in nodes[SPLITS:]), "the tree is too deep"
+        leaves[index] = tree.value[nodes[SPLITS:]]
+    return Trees(features, thresholds, leaves, np.array([base], "float64"))
 
 
 def _round_down(thresholds: np.ndarray) -> np.ndarray:

@@ -1,0 +1,142 @@
+"""A job's model: named, read from a file, or trained on its samples."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from chla_cloud.catalog.listing import Listing, search
+from chla_cloud.cluster import Workers
+from chla_cloud.cube.update import ensure_water_mask
+from chla_cloud.cube.water_store import WaterMask
+from chla_cloud.errors import InputError
+from chla_cloud.field.matchups import match_samples
+from chla_cloud.field.patches import Cutter
+from chla_cloud.field.ready_made import read_ready_made
+from chla_cloud.field.samples import read_samples
+from chla_cloud.imagery.lazy import common_bands
+from chla_cloud.imagery.reader import Masking
+from chla_cloud.job import Job
+from chla_cloud.models.model import Model
+from chla_cloud.models.published import ALGORITHMS
+from chla_cloud.models.recipes import KINDS, Recipe
+from chla_cloud.models.storage import load_model
+from chla_cloud.models.training import accuracy_in_words, train
+from chla_cloud.output import write_table
+from chla_cloud.report.text import describe_matchups
+from chla_cloud.sensors import SENSORS
+from chla_cloud.vectors import job_zones
+
+log = logging.getLogger(__name__)
+
+MODEL_FILE = "model.safetensors"
+RARELY_USEFUL = ("nir09", "swir22")  # water vapour, and a second look at glint: not worth their reading
+
+
+class Calibration:
+    """Each step is taken when it is first needed, and once."""
+
+    def __init__(self, job: Job, workers: Workers) -> None:
+        self.job, self.workers = job, workers
+        self.sensor = SENSORS[job.sensor]
+
+    @cached_property
+    def listing(self) -> Listing:
+        return search(self.job)
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """The field samples, or a ready-made table of bands and Chl-a."""
+        settings = self.job.samples
+        if settings is None:
+            raise InputError("This needs field samples. Add `samples: your-file.csv` to the job.")
+        if len(settings.path) == 1 and not settings.columns:
+            ready = read_ready_made(settings.path[0], self.sensor, settings.dayfirst)
+            if ready is not None:
+                return ready
+        return read_samples(**settings.model_dump())
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether the job's model comes from its samples. A published one is validated on them."""
+        if self.job.samples is None and self.job.model in KINDS[1:]:
+            raise InputError(
+                f"A {self.job.model} model is trained on field samples. Add `samples` to the job."
+            )
+        return self.job.samples is not None and self.job.model in (*KINDS, *ALGORITHMS)
+
+    @cached_property
+    def given_model(self) -> Model:
+        model = load_model("general" if self.job.model == "auto" else self.job.model, sensor=self.job.sensor)
+        model.require_resolution(self.job.pixel_size, "the job")
+        return model
+
+    @cached_property
+    def model_name(self) -> str:
+        """What a cube is tied to. New passes, and upgrades of the package, leave it as it is."""
+        if self.is_trained:
+            return self._trained_name(self.job.model)
+        return (
+            self.given_model.kind
+            if self.job.model in ("auto", "general", *ALGORITHMS)
+            else self.given_model.digest
+        )
+
+    def model(self, water: WaterMask | None = None) -> Model:
+        if not self.is_trained:
+            return self.given_model
+        path = self.job.output / MODEL_FILE
+        rebuilding = water is not None and water.path.parent != self.job.output
+        if path.exists() and not rebuilding and (saved := load_model(path)).about.get("trained_as") == self.model_name:
+            return saved
+        return self.train(self.job.model, water)
+
+    def train(self, kind: str, water: WaterMask | None = None) -> Model:
+        options = self.options()
+        Recipe(kind, **options)  # a wrong kind is refused before any pixel is read
+        table = self.training_table([kind], water)
+        model = train(table, self.job.sensor, kind, start_from="general", **options)
+        if model.validation.get("beats_baseline") is not False:  # training has warned of the other case
+            log.info("%s", accuracy_in_words(model))
+        about = {"trained_as": self._trained_name(kind)} | ({"simulated": True} if self.is_simulated else {})
+        return replace(model, about=model.about | about)
+
+    def options(self) -> dict[str, Any]:
+        return self.job.training.model_dump() | {"device": self.job.device}
+
+    def training_table(self, kinds: Sequence[str], water: WaterMask | None = None) -> pd.DataFrame:
+        table = self.matchups(water)
+        if "patch" not in table or "cnn-paper" in kinds:
+            return table
+        return table.drop(columns=[*RARELY_USEFUL, *["nir"] * ("nir08" in table)], errors="ignore")
+
+    def matchups(self, water: WaterMask | None = None) -> pd.DataFrame:
+        if "lon" not in self.samples:
+            return self.samples
+        job, listing = self.job, self.listing
+        water = water or ensure_water_mask(job.output, listing, self.workers)
+        bands = tuple(common_bands(listing, self.sensor.bands))
+        cutter = Cutter(water, Masking(water.grid, job.mask.shore_m, job.mask.max_swir), bands)
+        cache = job.output / "patches.safetensors"
+        table = match_samples(self.samples, listing, cutter, job_zones(job), cache, self.workers)
+        write_table(job.output / "matchups.csv", table.drop(columns="patch"))
+        log.info("%s", describe_matchups(table.attrs["summary"]))
+        return table
+
+    @property
+    def is_simulated(self) -> bool:
+        return "lon" in self.samples and all(
+            scene.id.startswith("SIMULATED") for scene in self.listing.scenes
+        )
+
+    def _trained_name(self, kind: str) -> str:
+        settings = [self.job.matchup.model_dump(), self.job.training.model_dump()]
+        described = json.dumps(settings) + self.samples[sorted(self.samples)].to_csv(
+            index=False, lineterminator="\n"
+        )
+        return f"{kind} on samples {hashlib.sha256(described.encode()).hexdigest()[:8]}"

@@ -1,0 +1,111 @@
+"""The pixels round the stations, read through the map's own reader and kept for the next run."""
+
+import hashlib
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+from chla_cloud.catalog.scenes import Pass
+from chla_cloud.cluster import Workers, with_progress
+from chla_cloud.cube.water_store import WaterMask
+from chla_cloud.errors import ReadError
+from chla_cloud.flags import has_value
+from chla_cloud.imagery.grid import Window
+from chla_cloud.imagery.reader import Masking, PassReader
+
+log = logging.getLogger(__name__)
+
+PATCH = 15  # pixels across: the largest window that a CNN may ask for
+CACHE_VERSION = 1
+
+Visit = tuple[int, int, int]  # the index of a pass, a row and a column
+
+
+@dataclass(frozen=True)
+class Cutter:
+    water: WaterMask
+    masking: Masking
+    bands: tuple[str, ...]
+
+
+class Patches(NamedTuple):
+    spectra: np.ndarray  # (visit, band, y, x), NaN where not clear water
+    flags: np.ndarray  # (visit, y, x)
+
+
+def cut_patches(cutter: Cutter, task: tuple[Pass, list[Visit]]) -> Patches:
+    """All of a pass's stations in one task, from north to south, so that no block is decoded twice."""
+    one_pass, visits = task
+    patches = _empty(len(visits), cutter)
+    with PassReader(one_pass, cutter.masking, cutter.bands) as reader:
+        order = [reader.bands.index(band) for band in cutter.bands]
+        for i, (_, row, column) in enumerate(visits):
+            spectra, flags, core = reader.read(
+                Window(row, column, row + 1, column + 1).padded(PATCH // 2), cutter.water.read
+            )
+            patches.flags[i] = flags[core]
+            patches.spectra[i] = np.where(has_value(flags[core]), spectra[:, *core][order], np.nan)
+    return patches
+
+
+def fetch_patches(
+    cache: Path, cutter: Cutter, passes: Sequence[Pass], visits: Sequence[Visit], workers: Workers
+) -> tuple[Patches, dict[int, str]]:
+    """The visits' patches, and why any pass could not be read. Only what the cache lacks is read."""
+    setting = json.dumps([CACHE_VERSION, cutter.water.digest, cutter.masking.max_swir, cutter.bands])
+    keys = _keys(f"{setting}{passes[index].item_ids}{row},{column}" for index, row, column in visits)
+    patches, known = _empty(len(visits), cutter), np.zeros(len(visits), bool)
+    if stored := _read_cache(cache):
+        _, here, there = np.intersect1d(keys, stored["keys"], return_indices=True)
+        if here.size:
+            patches.spectra[here], patches.flags[here] = stored["spectra"][there], stored["flags"][there]
+            known[here] = True
+
+    due = defaultdict(list)
+    for position in sorted(np.flatnonzero(~known), key=lambda position: visits[position]):
+        due[visits[position][0]].append(position)
+    failures: dict[int, str] = {}
+    if not due:
+        return patches, failures
+    log.info("Reading %d windows round the stations, in %d passes.", (~known).sum(), len(due))
+    tasks = (
+        (passes[index], [visits[position] for position in positions]) for index, positions in due.items()
+    )
+    try:
+        for (_, done), result in with_progress(workers.run(cut_patches, cutter, tasks), len(due), "Matching"):
+            if isinstance(result, ReadError):
+                failures[done[0][0]] = str(result)
+            else:
+                positions = due[done[0][0]]
+                (patches.spectra[positions], patches.flags[positions]), known[positions] = result, True
+    finally:
+        arrays = {"keys": keys[known], "spectra": patches.spectra[known], "flags": patches.flags[known]}
+        cache.write_bytes(safetensors.numpy.save(arrays))
+    return patches, failures
+
+
+def _empty(count: int, cutter: Cutter) -> Patches:
+    return Patches(
+        np.full((count, len(cutter.bands), PATCH, PATCH), np.nan, "float32"),
+        np.zeros((count, PATCH, PATCH), "uint16"),
+    )
+
+
+def _keys(descriptions: Iterable[str]) -> np.ndarray:
+    return np.frombuffer(
+        b"".join(hashlib.sha256(text.encode()).digest()[:8] for text in descriptions), "uint64"
+    )
+
+
+def _read_cache(path: Path) -> dict[str, np.ndarray] | None:
+    try:
+        return safetensors.numpy.load(path.read_bytes())
+    except (FileNotFoundError, safetensors.SafetensorError):
+        return None  # it is only a cache

@@ -1,0 +1,50 @@
+"""A job's imagery as lazy cubes, for work of the user's own."""
+
+from collections.abc import Sequence
+
+import xarray as xr
+
+from chla_cloud.catalog.listing import Listing, search
+from chla_cloud.cluster import Workers
+from chla_cloud.cube.update import ensure_water_mask
+from chla_cloud.errors import InputError, suggest
+from chla_cloud.imagery.grid import plan_grid
+from chla_cloud.imagery.lazy import common_bands, lazy_reflectance
+from chla_cloud.imagery.reader import Masking
+from chla_cloud.imagery.stacking import stack_passes
+from chla_cloud.job import Job
+from chla_cloud.output import holding
+from chla_cloud.sensors import SENSORS
+
+
+def open_reflectance(job: Job, *, bands: Sequence[str] | None = None) -> xr.Dataset:
+    """Lazy (time, y, x) reflectance, NaN where it is not clear water, with the reason in `flags`.
+
+    The fixed water mask is built first, in the job's output folder, unless it is there already.
+    """
+    listing = search(job)
+    sensor = SENSORS[job.sensor]
+    chosen = _chosen_bands(listing, bands, sensor.bands)
+    with holding(job.output), Workers(job.cluster) as workers:
+        water = ensure_water_mask(job.output, listing, workers)
+    masking = Masking(water.grid, job.mask.shore_m, job.mask.max_swir)
+    return lazy_reflectance(listing, sensor, chosen, masking, water.read)
+
+
+def stack(job: Job, *, bands: Sequence[str] | None = None) -> xr.DataArray:
+    """The lazy stackstac cube (time, band, y, x): scaled and unmasked, with the quality band last."""
+    listing = search(job)
+    sensor = SENSORS[job.sensor]
+    chosen = _chosen_bands(listing, bands, (*sensor.bands, sensor.quality_bands[0]))
+    return stack_passes(listing, sensor, chosen, plan_grid(listing.area, listing.scenes, job.pixel_size))
+
+
+def _chosen_bands(listing: Listing, asked: Sequence[str] | None, usual: Sequence[str]) -> list[str]:
+    present = common_bands(listing, usual)
+    if asked is None:
+        return present
+    chosen = [SENSORS[listing.job.sensor].band_named(band) or band for band in asked]
+    for band in chosen:
+        if band not in present:
+            raise InputError(f"The scenes have no band '{band}'. {suggest(band, present)}")
+    return chosen
