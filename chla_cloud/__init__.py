@@ -13,8 +13,13 @@ _HOMES = {
     "Model": "models.model",
     "UnfinishedError": "errors",
     "analyse": "pipeline",
+    "anomalies": "analysis.reductions",
+    "class_areas": "analysis.areas",
+    "climatology": "analysis.reductions",
     "compare": "models.comparison",
     "explain": "models.explanation",
+    "export": "report.export",
+    "fill_gaps": "analysis.fill",
     "load_model": "models.storage",
     "map": "pipeline",
     "matchups": "calibration_steps",
@@ -24,10 +29,13 @@ _HOMES = {
     "read_samples": "field.samples",
     "run": "pipeline",
     "search": "catalog.listing",
-    "seasons": "analysis.seasons",
+    "seasons": "analysis.reductions",
     "stack": "reflectance",
+    "summary": "analysis.reductions",
     "train": "models.training",
     "trend": "analysis.trend",
+    "zonal": "analysis.zones",
+    "zone_trends": "analysis.verdicts",
 }
 __all__ = list(_HOMES)
 

@@ -92,7 +92,11 @@ class Calibration:
             return self.given_model
         path = self.job.output / MODEL_FILE
         rebuilding = water is not None and water.path.parent != self.job.output
-        if path.exists() and not rebuilding and (saved := load_model(path)).about.get("trained_as") == self.model_name:
+        if (
+            path.exists()
+            and not rebuilding
+            and (saved := load_model(path)).about.get("trained_as") == self.model_name
+        ):
             return saved
         return self.train(self.job.model, water)
 

@@ -210,12 +210,38 @@ def map_cube(path: JobFile, reprocess: Reprocess = False, as_json: AsJson = Fals
 
 
 @app.command()
-def analyse(path: JobFile) -> None:
-    """Write the trend, the seasons and their maps from the cube."""
+def analyse(
+    path: Annotated[Path, typer.Argument(metavar="JOB|CUBE", help="A job file, or any NetCDF or Zarr cube.")],
+    output: Annotated[Path | None, typer.Option(help="For a cube: the folder for the results.")] = None,
+    variable: Annotated[str | None, typer.Option(help="For a cube: its Chl-a variable.")] = None,
+    zones: Annotated[Path | None, typer.Option(help="For a cube: polygons to report on.")] = None,
+    method: Annotated[str | None, typer.Option(help="For a cube: the trend method.")] = None,
+    bloom: Annotated[float | None, typer.Option(help="For a cube: the bloom threshold in mg/m3.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Work out trends, seasons, blooms and a verdict for each zone."""
     with _reporting():
-        job = cc.Job.load(path)
-        cc.analyse(job)
-        typer.echo(f"The results are in {job.output}")
+        from chla_cloud.pipeline import analyse_cube
+
+        if path.is_dir() or path.suffix.lower() in (".nc", ".nc4", ".cdf", ".zarr"):
+            output = output or Path(f"{path.resolve().stem}-analysis")
+            verdicts = analyse_cube(path, output, variable, zones, trend={"method": method}, bloom=bloom)
+        elif (output, variable, zones, method, bloom) != (None,) * 5:
+            raise InputError("Those options are for a cube. For a job, set them in the job file.")
+        else:
+            job = cc.Job.load(path)
+            output, verdicts = job.output, cc.analyse(job)
+        _show(json.loads(verdicts.to_json(orient="records")), f"The results are in {output}", as_json)
+
+
+@app.command()
+def export(
+    path: Annotated[Path, typer.Argument(metavar="JOB|DIR", help="A job file, or a folder of results.")],
+    daily: Annotated[bool, typer.Option("--daily", help="Also write a COG for each pass.")] = False,
+) -> None:
+    """Write the results as COGs, CF NetCDF and STAC items."""
+    with _reporting():
+        typer.echo(f"The files are in {cc.export(path if path.is_dir() else cc.Job.load(path), daily=daily)}")
 
 
 @app.command()

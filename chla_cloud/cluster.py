@@ -75,11 +75,6 @@ class Workers(ExitStack):
         )
         return self.enter_context(Client(self.enter_context(cluster), set_as_default=False))
 
-    @property
-    def scheduler(self) -> Any:
-        """What computes Dask collections: None leaves it to the current client, or to threads."""
-        return None if self.cluster.lower() == "local" else self.client
-
     def run(
         self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Iterable[Task]
     ) -> Iterator[tuple[Task, Result | ReadError]]:

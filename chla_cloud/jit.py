@@ -19,3 +19,9 @@ def copy_values(source: np.ndarray, target: np.ndarray) -> None:
     """Copy into the start of `target`. Unlike numba's slice assignment, this loop vectorises."""
     for i in range(source.size):
         target[i] = source[i]
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel whose sums may be taken in any order, so that they vectorise."""
+    options = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": {"reassoc"}}
+    return cast(Function, numba.njit(**options)(function))  # type: ignore[call-overload]

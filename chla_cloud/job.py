@@ -119,9 +119,13 @@ class TrainingSettings(Settings):
 
 
 class TrendSettings(Settings):
-    method: Annotated[Literal["seasonal", "original"], BeforeValidator(lambda m: str(m).lower())] = "seasonal"
+    method: Annotated[
+        Literal["seasonal", "seasonal-independent", "original"], BeforeValidator(lambda m: str(m).lower())
+    ] = "seasonal"
+    step: Literal["auto", "passes", "monthly", "quarterly", "yearly"] = "auto"
     alpha: float = Field(0.05, gt=0, le=0.5)
     classes: tuple[float, float] = (1, 5)
+    stable: float = Field(2, gt=0)
 
     @field_validator("classes")
     @classmethod
@@ -131,7 +135,14 @@ class TrendSettings(Settings):
         return limits
 
 
-class Job(Settings):
+class AnalysisSettings(Settings):
+    trend: TrendSettings = TrendSettings()
+    seasons: dict[str, Annotated[tuple[Month, ...], Field(min_length=1)]] = Field(SEASONS, min_length=1)
+    bloom: float = Field(10, gt=0)
+    fill: bool = False
+
+
+class Job(AnalysisSettings):
     """One sensor family, one grid and one model. `Job.load` reads it from a file.
 
     >>> job = Job(area=[113.8, 22.1, 114.5, 22.6], dates=[2017, 2026], sensor="Landsat 8", output="out")
@@ -157,9 +168,6 @@ class Job(Settings):
     mask: MaskSettings = MaskSettings()
     matchup: MatchupSettings = MatchupSettings()
     training: TrainingSettings = TrainingSettings()
-    trend: TrendSettings = TrendSettings()
-    seasons: dict[str, Annotated[tuple[Month, ...], Field(min_length=1)]] = Field(SEASONS, min_length=1)
-    bloom: float = Field(10, gt=0)
 
     def __init__(self, /, **settings: Any) -> None:
         self._validate(settings, Path.cwd(), "The job")

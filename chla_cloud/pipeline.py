@@ -2,20 +2,28 @@
 
 import json
 import logging
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
+
+import pandas as pd
+import pydantic
 
 from chla_cloud import __version__
 from chla_cloud.calibration import MODEL_FILE, Calibration
 from chla_cloud.catalog.listing import Listing
 from chla_cloud.cluster import Workers
-from chla_cloud.cube.results import update_results
+from chla_cloud.cube.records import Record, foreign_record, job_record
+from chla_cloud.cube.results import ZONE_TRENDS, update_results
 from chla_cloud.cube.update import Update, update_cube
-from chla_cloud.errors import UnfinishedError, redact
-from chla_cloud.job import Job
+from chla_cloud.errors import InputError, UnfinishedError, redact
+from chla_cloud.job import AnalysisSettings, Job
 from chla_cloud.output import holding, write_whole
-from chla_cloud.report.text import trend_summary
+from chla_cloud.report.text import describe_trends
+from chla_cloud.settings import explain
+from chla_cloud.vectors import WHOLE_AREA, job_zones, named_zones
 
 log = logging.getLogger(__name__)
 
@@ -36,16 +44,34 @@ def map(job: Job, *, reprocess: bool = False) -> dict[str, Any]:
     return _run_steps(job, reprocess=reprocess, analysing=False)
 
 
-def analyse(job: Job) -> None:
-    """Write the trend, the seasons and their maps from the job's cube."""
+def analyse(job: Job) -> pd.DataFrame:
+    """Write the trend, the means, the zones' series and the maps from the job's cube. Returns the verdicts."""
     with holding(job.output), Workers(job.cluster) as workers:
-        _analyse(job, workers)
+        return _analyse_job(Calibration(job, workers))
+
+
+def analyse_cube(
+    path: Path, output: Path, variable: str | None, zones: Path | None, **options: Any
+) -> pd.DataFrame:
+    """The same for somebody else's NetCDF or Zarr cube."""
+    try:
+        settings = AnalysisSettings(**options)
+    except pydantic.ValidationError as error:
+        raise InputError(explain(error)) from None
+    record = foreign_record(path, variable)
+    if (output / "chla.zarr").exists():
+        raise InputError(f"{output} holds the results of a job. Give --output another folder.")
+    outlines = named_zones(zones) if zones else {WHOLE_AREA: record.geography.outline}
+    with holding(output), Workers("local") as workers:
+        return _analyse(record, settings, outlines, None, output, workers)
 
 
 def _run_steps(job: Job, *, reprocess: bool, analysing: bool) -> dict[str, Any]:
     with Workers(job.cluster) as workers:
         calibration = Calibration(job, workers)
         model_name, listing = calibration.model_name, calibration.listing
+        if analysing:
+            job_zones(job)  # a wrong file is refused before the long work
         if not calibration.is_trained:
             listing.require_bands(calibration.given_model.bands, "the model")
         workers.enter_context(holding(job.output))
@@ -57,18 +83,36 @@ def _run_steps(job: Job, *, reprocess: bool, analysing: bool) -> dict[str, Any]:
         if update.in_place:
             update.model.save(job.output / MODEL_FILE)
             if analysing and update.observed:
-                _analyse(job, workers)
+                _analyse_job(calibration)
     if update.failed:
         raise UnfinishedError(_failure_message(update))
     return record
 
 
-def _analyse(job: Job, workers: Workers) -> None:
+def _analyse_job(calibration: Calibration) -> pd.DataFrame:
+    job, samples = calibration.job, None
+    if job.samples and "lon" in calibration.samples:
+        days = calibration.samples.time.dt.date
+        samples = calibration.samples[(days >= job.first_day) & (days <= job.last_day)]
+    return _analyse(job_record(job), job, job_zones(job), samples, job.output, calibration.workers)
+
+
+def _analyse(
+    record: Record,
+    settings: AnalysisSettings,
+    zones: Mapping[str, Any],
+    samples: pd.DataFrame | None,
+    output: Path,
+    workers: Workers,
+) -> pd.DataFrame:
     from chla_cloud.report.maps import MAPS, draw_maps  # matplotlib loads slowly
 
-    if update_results(job, workers.scheduler) or not all((job.output / name).exists() for name in MAPS):
-        draw_maps(job.output)
-    log.info("%s", trend_summary(job.output))
+    changed = update_results(record, settings, zones, samples, output, workers)
+    if changed or not all((output / name).exists() for name in MAPS):
+        draw_maps(output, fill=settings.fill)
+    verdicts = pd.read_csv(output / ZONE_TRENDS, converters={"zone": str}).assign(zone=list(zones))
+    log.info("%s", describe_trends(output, verdicts))
+    return verdicts
 
 
 def _record(listing: Listing, update: Update) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import chla_cloud as cc
-from chla_cloud.analysis.order import select
+from chla_cloud.analysis.order import ranked_pair
 
 MONTHS = pd.date_range("2015-01-15", periods=120, freq=pd.DateOffset(months=1))
 seeds = st.integers(0, 9999)
@@ -29,10 +29,11 @@ def noisy(seed, size, ties=False, gaps=0.0):
     return np.where(random.random(size) < gaps, np.nan, np.ceil(values) if ties else values)
 
 
-@given(st.lists(st.integers(0, 5) | st.floats(-9, 9), min_size=1, max_size=60), st.data())
+@given(st.lists(st.integers(0, 5) | st.floats(-9, 9), min_size=2, max_size=60), st.data())
 def test_selection_equals_sorting(values, data):
-    rank = data.draw(st.integers(0, len(values) - 1))
-    assert select(np.array(values, float), rank) == sorted(values)[rank]
+    rank, guess = data.draw(st.integers(1, len(values) - 1)), data.draw(st.floats(-99, 99))
+    spacing, array = data.draw(st.floats(0, 9)), np.array(values, data.draw(st.sampled_from("fd")))
+    assert list(ranked_pair(array, len(array), rank, guess, spacing)) == sorted(array)[rank - 1 : rank + 1]
 
 
 @given(seeds, st.booleans())
@@ -152,7 +153,7 @@ def test_q_values_equal_scipys():
 
 
 def test_seasons_equal_xarrays_and_an_empty_one_is_nan():
-    result, groups = cc.seasons(cube()), cube().groupby("time.season")
+    result, groups = cc.seasons(cube(), equal_months=False), cube().groupby("time.season")
     for name in ("mean", "median", "count"):
         np.testing.assert_allclose(result[name], getattr(groups, name)().sel(season=result.season), rtol=1e-5)
     assert result["mean"][:, 0, 0].isnull().all()

@@ -75,12 +75,3 @@ def load_pixels(series: np.ndarray, steps: np.ndarray, first: int, block: np.nda
         for pixel in range(count):
             block[pixel, position] = row[pixel]
     return count
-
-
-@kernel
-def keep_finite(values: np.ndarray, out: np.ndarray) -> int:
-    count = 0
-    for value in values:
-        out[count] = value
-        count += np.isfinite(value)
-    return count

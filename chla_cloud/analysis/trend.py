@@ -12,7 +12,10 @@ from chla_cloud.analysis.kendall import MIN_PAIRS, OUTPUTS, Calendar, kendall_se
 from chla_cloud.analysis.series import along_time, dated, grouped, keep_georeference
 from chla_cloud.errors import InputError, suggest
 
-METHODS = ("seasonal", "original")
+METHODS = ("seasonal", "seasonal-independent", "original")
+STEPS = ("auto", "passes", "monthly", "quarterly", "yearly")
+MONTHS_IN = {"monthly": 1, "quarterly": 3, "yearly": 12}
+SPARSE = 0.5  # of the months; with fewer, few are seen in two years
 MIN_YEARS = 4
 MAX_STEPS = 12_000  # for the plain test, whose memory goes by their square
 CLASSES = (
@@ -30,6 +33,7 @@ def trend(
     values: xr.DataArray,
     *,
     method: str = "seasonal",
+    step: str = "auto",
     alpha: float = 0.05,
     classes: tuple[float, float] = (1, 5),
     min_years: int = MIN_YEARS,
@@ -37,9 +41,12 @@ def trend(
     """Sen's slope a year and a Mann-Kendall test along `time`. Lazy in, lazy out.
 
     `seasonal` compares each month's median with the same month of other years, and allows for
-    the correlation between months. `original` compares every pair of dates, as the Beibu Gulf
-    study does; seasons and persistence make it report too many trends. `classes` are the limits of
-    `trend_class` in % a year. A pixel with values in fewer than `min_years` calendar years gets NaN.
+    the correlation between months; `seasonal-independent` does not allow for it. `original` compares
+    every pair of dates, as the Beibu Gulf study does. Both of those report too many trends.
+
+    `step` takes medians first: monthly, quarterly or yearly. `auto` is passes for `original`, and
+    else months, or quarters where months are too sparse. `classes` are the limits of `trend_class`
+    in % a year. A pixel with values in fewer than `min_years` calendar years gets NaN.
 
     >>> time = pd.date_range("2015-01-01", periods=120, freq="MS")
     >>> chla = xr.DataArray(2 * 1.06 ** (np.arange(120) / 12), {"time": time})
@@ -49,12 +56,21 @@ def trend(
     """
     if method not in METHODS:
         raise InputError(f"There is no trend method '{method}'. {suggest(method, METHODS)}")
+    if step not in STEPS:
+        raise InputError(f"There is no step '{step}'. {suggest(step, STEPS)}")
+    if step == "passes" and method != "original":
+        raise InputError(
+            "A seasonal test compares months or quarters, not passes. Use method `original`, or another step."
+        )
     if not 0 < alpha < 1 or not 0 <= classes[0] < classes[1]:
         raise InputError("`alpha` must lie between 0 and 1, and `classes` be two rising limits, like (1, 5).")
     values, dates = dated(values)
+    pooled = step == "auto" and method != "original" and _months_are_sparse(dates)
+    if step == "auto":
+        step = "passes" if method == "original" else "quarterly" if pooled else "monthly"
     function = partial(
         kendall_sen,
-        calendar=_calendar(dates, method),
+        calendar=_calendar(dates, method, step),
         covariance=method == "seasonal",
         z=NormalDist().inv_cdf(1 - alpha / 2),
         min_years=min_years,
@@ -72,27 +88,46 @@ def trend(
         output_dtypes=["uint8"],
     )
     _describe(result, values.attrs.get("units", "1"), alpha)
-    result.attrs = {"method": method, "alpha": alpha, "class_limits": list(classes), "min_years": min_years}
+    result.attrs = {
+        "method": method,
+        "step": step,
+        "alpha": alpha,
+        "class_limits": list(classes),
+        "min_years": min_years,
+    }
     if (years := dates.year.nunique()) < min_years:
         result.attrs["comment"] = (
             f"Too few years for a trend: the record has {years}, and it takes {min_years}."
         )
+    elif pooled:
+        result.attrs["comment"] = "Months were pooled into quarters, because under half of them have a pass."
     return keep_georeference(result, values)
 
 
-def _calendar(dates: pd.DatetimeIndex, method: str) -> Calendar:
-    elapsed = ((dates - dates.min()) / pd.Timedelta(days=365.25)).to_numpy()
+def _months_are_sparse(dates: pd.DatetimeIndex) -> bool:
+    """Months that never have a pass, such as those under ice, do not count."""
+    months = np.unique(12 * dates.year + dates.month)
+    possible = np.isin(np.arange(months[0], months[-1] + 1) % 12, months % 12).sum()
+    return len(months) < SPARSE * possible
+
+
+def _calendar(dates: pd.DatetimeIndex, method: str, step: str) -> Calendar:
+    days = ((dates - dates.min()) / pd.Timedelta(days=1)).to_numpy()
     years = (dates.year - dates.year.min()).to_numpy("int64")
-    seasons = dates.month.to_numpy("int64") if method == "seasonal" else np.zeros(len(dates), "int64")
-    _, steps, bounds = grouped(seasons * (years.max() + 1) + years if method == "seasonal" else elapsed)
+    periods = (dates.month.to_numpy("int64") - 1) // MONTHS_IN.get(step, 12)
+    seasons = periods * (method != "original")
+    # Passes count as one within the hour: float32 could not tell their times apart.
+    _, steps, bounds = grouped(
+        np.round(24 * days) if step == "passes" else (seasons * (years.max() + 1) + years) * 12 + periods
+    )
     firsts = steps[bounds[:-1]]
-    if method == "original" and len(firsts) > MAX_STEPS:
+    if len(firsts) > MAX_STEPS:
         raise InputError(
             f"{len(firsts)} dates are too many for the original test, whose limit is {MAX_STEPS}. "
-            "Use the seasonal one, or take monthly values first."
+            "Use the seasonal one, or `step='monthly'`."
         )
-    times = np.add.reduceat(elapsed[steps], bounds[:-1]) / np.diff(bounds)
-    return Calendar(steps, bounds, grouped(seasons[firsts])[2], times, years[firsts])
+    middles = np.add.reduceat(days[steps], bounds[:-1]) / np.diff(bounds)
+    return Calendar(steps, bounds, grouped(seasons[firsts])[2], middles, years[firsts])
 
 
 def _classify(
@@ -110,6 +145,9 @@ def _describe(result: xr.Dataset, units: str, alpha: float) -> None:
         ("slope_low", f"lower end of the slope's {level} interval", rate),
         ("slope_high", f"upper end of the slope's {level} interval", rate),
         ("percent_per_year", "relative change a year", "percent year-1"),
+        ("s", "Mann-Kendall score", "1"),
+        ("tau", "Kendall's tau", "1"),
+        ("z", "standardised score, with continuity correction", "1"),
         ("p_value", "two-sided Mann-Kendall p-value", "1"),
         ("q_value", "Benjamini-Hochberg q-value over all tested pixels", "1"),
         ("n", "values tested", "1"),

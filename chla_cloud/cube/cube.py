@@ -15,11 +15,14 @@ from chla_cloud.catalog.scenes import Pass
 from chla_cloud.cube import stores
 from chla_cloud.cube.water_store import SURFACE_ATTRIBUTES, WaterMask
 from chla_cloud.flags import NO_DATA, flag_attributes
+from chla_cloud.imagery.grid import TILE
 from chla_cloud.models.model import Model
 from chla_cloud.models.prediction import chla_attributes
 from chla_cloud.models.storage import model_from_bytes
 
 RASTERS = ("chla", "flags")
+# Block means of the clear water's reflectance: the trend checks ask whether sediment or glint changed.
+CONTEXT, CONTEXT_BANDS, CONTEXT_BLOCK = "context/reflectance", ("red", "swir16"), 8
 DAYS_PER_CHUNK = 4096
 EPOCH = date(1970, 1, 1)
 CALENDAR = {"calendar": "proleptic_gregorian", "units_metadata": "leap_seconds: none"}
@@ -85,6 +88,16 @@ class Cube:
             surface = stores.create_raster(group, "surface", "uint8", 0, SURFACE_ATTRIBUTES)
             for tile in water.grid.tiles():
                 surface[tile.slices] = water.read(tile)
+            group.create_array(
+                CONTEXT,
+                shape=(0, len(CONTEXT_BANDS), *(-(-size // CONTEXT_BLOCK) for size in water.grid.shape)),
+                chunks=(1, len(CONTEXT_BANDS), TILE // CONTEXT_BLOCK, TILE // CONTEXT_BLOCK),
+                dtype="float32",
+                fill_value=np.nan,
+                compressors=stores.codec("float32"),
+                dimension_names=["day", "band", "block_y", "block_x"],
+                attributes={"bands": list(CONTEXT_BANDS), "block_pixels": CONTEXT_BLOCK},
+            )
             content = np.frombuffer(model.to_bytes(), "uint8")
             group.create_group("model").create_array("file", data=content, dimension_names=["byte"])
             stores.consolidate(partial)
@@ -110,7 +123,7 @@ class Cube:
         published: Any = stores.open_store(self.path)["time"]
         if length <= published.shape[0]:
             return
-        for name in (*RASTERS, *RECORDS, "time"):
+        for name in (*RASTERS, CONTEXT, *RECORDS, "time"):
             array = self._array(name)
             array.resize((length, *array.shape[1:]))
         self._array("time")[:] = (self.first_day - EPOCH).days + np.arange(length)
@@ -140,7 +153,7 @@ class Cube:
         observed = self._read("observed")
         self._write_records({slot: empty for slot in slots if observed[slot]}, reversed(RECORDS))
         for slot in slots:
-            for name in RASTERS:
+            for name in (*RASTERS, CONTEXT):
                 shutil.rmtree(self.path / name / "c" / str(slot), ignore_errors=True)
 
     def _write_records(self, records: Mapping[int, tuple[Any, ...]], order: Iterable[str]) -> None:

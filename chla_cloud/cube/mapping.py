@@ -14,9 +14,10 @@ import shapely
 from chla_cloud.catalog.scenes import Pass
 from chla_cloud.cluster import Workers, with_progress
 from chla_cloud.cube import stores
-from chla_cloud.cube.cube import RASTERS, Cube
+from chla_cloud.cube.cube import CONTEXT, CONTEXT_BANDS, CONTEXT_BLOCK, RASTERS, Cube
 from chla_cloud.cube.water_store import WaterMask
 from chla_cloud.errors import ReadError
+from chla_cloud.flags import NO_VALUE
 from chla_cloud.imagery.grid import TILE, Window
 from chla_cloud.imagery.reader import Masking, PassReader
 from chla_cloud.jit import kernel
@@ -91,7 +92,9 @@ def _plan_tasks(cube: Cube, water: WaterMask, passes: Sequence[Pass]) -> Iterato
 
 def map_tiles(mapper: Mapper, task: MapTask) -> dict[str, str]:
     """Write the task's tiles, and return its items' scaling."""
-    chla_store, flags_store = (stores.open_raster(mapper.cube / name, "r+") for name in RASTERS)
+    chla_store, flags_store, context_store = (
+        stores.open_raster(mapper.cube / name, "r+") for name in (*RASTERS, CONTEXT)
+    )
     margin = mapper.model.estimator.window // 2
     with PassReader(task.part, mapper.masking, mapper.model.bands) as reader:
         halo = reader.halo + margin
@@ -100,7 +103,32 @@ def map_tiles(mapper: Mapper, task: MapTask) -> dict[str, str]:
             chla = mapper.model.map_pixels(spectra, reader.bands, flags, mapper.device)
             chla_store[task.slot, *tile.slices] = _rounded(chla.view("uint32"), halo).view("float32")
             flags_store[task.slot, *tile.slices] = flags[halo:-halo, halo:-halo]
+            means = _block_means(spectra, np.array([*map(reader.bands.index, CONTEXT_BANDS)]), flags, halo)
+            context_store.blocks[task.slot, 0, tile.top // TILE, tile.left // TILE] = means[None]
         return reader.scaling()
+
+
+@kernel
+def _block_means(spectra: np.ndarray, bands: np.ndarray, flags: np.ndarray, halo: int) -> np.ndarray:
+    height, width = flags.shape[0] - 2 * halo, flags.shape[1] - 2 * halo
+    across = -(-width // CONTEXT_BLOCK)
+    means = np.empty((len(bands), -(-height // CONTEXT_BLOCK), across), np.float32)
+    totals, counts = np.empty((2, across * CONTEXT_BLOCK), np.float32)
+    for band in range(len(bands)):
+        for top in range(0, height, CONTEXT_BLOCK):
+            totals[:] = counts[:] = 0
+            for row in range(top + halo, min(top + CONTEXT_BLOCK, height) + halo):
+                values, marks = spectra[bands[band], row, halo:], flags[row, halo:]
+                for i in range(width):
+                    value, clear = values[i], np.uint16(marks[i] & NO_VALUE) == 0
+                    totals[i] += value if clear else np.float32(0)
+                    counts[i] += np.float32(clear)
+            for block in range(across):
+                total = count = np.float32(0)
+                for i in range(block * CONTEXT_BLOCK, (block + 1) * CONTEXT_BLOCK):
+                    total, count = total + totals[i], count + counts[i]
+                means[band, top // CONTEXT_BLOCK, block] = total / count
+    return means
 
 
 @kernel

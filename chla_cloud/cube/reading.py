@@ -35,7 +35,7 @@ def open_cube(
     token = dask.base.tokenize(path, stored.attrs["id"], slots, cube.item_ids.values.tolist(), chunks)
     for name in (*RASTERS, "surface"):
         variable = stored[name]
-        source = _ObservedDays(path, name, slots) if name in RASTERS else stores.open_raster(path / name)
+        source = ObservedDays(path, name, slots) if name in RASTERS else stores.open_raster(path / name)
         data = dask.array.from_array(
             source,
             chunks[-variable.ndim :],
@@ -47,7 +47,7 @@ def open_cube(
     return with_interval(cube.set_coords("spatial_ref"))
 
 
-class _ObservedDays:
+class ObservedDays:
     """An array of the cube without its empty days. Windows with no water are not read."""
 
     def __init__(self, path: Path, name: str, slots: np.ndarray) -> None:
@@ -58,10 +58,13 @@ class _ObservedDays:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.path, self.name, self.slots)
 
+    def mapped(self, window: tuple[slice, ...]) -> np.ndarray:
+        return is_mapped(np.asarray(self.surface[window]))
+
     def __getitem__(self, key: tuple[Any, ...]) -> np.ndarray:
         days, *window = (slice(part, part + 1 or None) if isinstance(part, int) else part for part in key)
         slots = self.slots[days]
-        mapped = is_mapped(np.asarray(self.surface[tuple(window)]))
+        mapped = self.mapped(tuple(window))
         if mapped.any() and slots.size:
             values = np.asarray(self.array.oindex[slots, *window])
         else:

@@ -19,6 +19,7 @@ from chla_cloud.imagery.grid import TILE, Grid
 
 FORMAT_VERSION = 1
 CHUNK = 256  # pixels; all the dates of so small a window fit in memory
+GEOREFERENCE = {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"}
 
 _CONFIGURING = threading.Lock()
 
@@ -60,6 +61,12 @@ def stored_grid(group: zarr.Group) -> Grid:
     return Grid(**fields)
 
 
+def codec(dtype: Any) -> BloscCodec:
+    return BloscCodec(
+        cname="lz4", clevel=1, shuffle="bitshuffle" if np.dtype(dtype).kind == "f" else "noshuffle"
+    )
+
+
 def create_raster(
     group: zarr.Group, name: str, dtype: str, fill: float, attributes: dict[str, Any], *, daily: bool = False
 ) -> zarr.Array:
@@ -68,7 +75,6 @@ def create_raster(
     chunks = [min(CHUNK, size) for size in shape]
     shards = [min(TILE, -(-size // chunk) * chunk) for size, chunk in zip(shape, chunks, strict=True)]
     days = [1] if daily else []
-    mapping = {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"}
     return group.create_array(
         name,
         shape=(*(0 for _ in days), *shape),
@@ -76,11 +82,9 @@ def create_raster(
         shards=(*days, *shards),
         dtype=dtype,
         fill_value=fill,
-        compressors=BloscCodec(
-            cname="lz4", clevel=1, shuffle="bitshuffle" if np.dtype(dtype).kind == "f" else "noshuffle"
-        ),
+        compressors=codec(dtype),
         dimension_names=["time"] * daily + ["y", "x"],
-        attributes=attributes | mapping,
+        attributes=attributes | GEOREFERENCE,
     )
 
 
@@ -90,16 +94,10 @@ def open_raster(path: Path, mode: Any = "r") -> zarr.Array:
         return zarr.open_array(path, mode=mode)
 
 
-@contextmanager
-def quiet_zarr() -> Iterator[None]:
-    """Consolidated metadata, which xarray expects, is not yet in the Zarr 3 specification."""
+def consolidate(path: Path) -> None:
+    """xarray expects consolidated metadata, although it is not yet in the Zarr 3 specification."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-        yield
-
-
-def consolidate(path: Path) -> None:
-    with quiet_zarr():
         zarr.consolidate_metadata(path)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from chla_cloud.jit import copy_values, kernel
 from chla_cloud.models.features import BLOCK, FeaturePlan, fill_features
+from chla_cloud.sortable import from_key, to_key
 
 DEPTH = 3
 SPLITS = 2**DEPTH - 1
@@ -115,19 +116,12 @@ def _predict_blocks(spectra: np.ndarray, plan: FeaturePlan, trees: Trees, unit: 
 
 @kernel
 def _find_ranges(values: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> None:
-    # Through integers that sort as the floats do, because only their minimum vectorises.
-    bits, low_bits, high_bits = values.view(np.int32), lowest.view(np.int32), highest.view(np.int32)
     for feature in range(len(values)):
-        row = bits[feature]
-        low = high = _sortable(row[0])
+        row = values[feature]
+        low = high = to_key(row[0])
         for i in range(row.size):
-            low, high = min(low, _sortable(row[i])), max(high, _sortable(row[i]))
-        low_bits[feature], high_bits[feature] = _sortable(low), _sortable(high)
-
-
-@kernel
-def _sortable(bits: np.int32) -> np.int32:
-    return np.int32(bits ^ np.int32(np.int32(bits >> 31) & 0x7FFFFFFF))
+            low, high = min(low, to_key(row[i])), max(high, to_key(row[i]))
+        lowest[feature], highest[feature] = from_key(low), from_key(high)
 
 
 @kernel

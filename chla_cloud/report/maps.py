@@ -3,69 +3,80 @@
 from pathlib import Path
 from typing import Any
 
-import cmocean
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, LogNorm, Normalize
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from chla_cloud.cube.results import SEASONS, TREND
+from chla_cloud.analysis.fill import fill_gaps
+from chla_cloud.analysis.geography import Geography
+from chla_cloud.cube.results import SUMMARY, TREND
 from chla_cloud.cube.update import WATER
-from chla_cloud.masks.surface import Surface
+from chla_cloud.masks.surface import Surface, is_water
+from chla_cloud.report.colours import NO_VALUE, NOT_SIGNIFICANT, chla_scale, sample, trend_scale
 
 MAPS = ("maps/mean.png", "maps/trend.png")
-MAX_PIXELS_ACROSS = 1600
 BACKDROP = {
     Surface.excluded: ("#ffffff", None),
     Surface.land: ("#d8d2c4", "land"),
     Surface.shore: ("#b3ab9b", "shore strip"),
-    Surface.unknown: ("#5c5c5c", None),
-    Surface.narrow_water: ("#5c5c5c", None),
-    Surface.water: ("#5c5c5c", "no value"),
+    Surface.unknown: ("#8f8f8f", "never seen clear"),
+    Surface.narrow_water: (NO_VALUE, None),
+    Surface.water: (NO_VALUE, "no value"),
 }
-NOT_SIGNIFICANT = "#dfe8dc"
+METRES_A_DEGREE = 111_195
 
 
-def draw_maps(output: Path) -> None:
-    water, trend, seasons = (_thinned(xr.open_zarr(output / name)) for name in (WATER, TREND, SEASONS))
+def draw_maps(output: Path, *, fill: bool) -> None:
+    trend, mean = xr.open_zarr(output / TREND), sample(xr.open_zarr(output / SUMMARY)["mean"])
+    if (output / WATER).exists():
+        surface = sample(xr.open_zarr(output / WATER).surface)
+    else:
+        surface = xr.where(mean.notnull(), Surface.water, Surface.land).assign_coords(mean.coords)
     (output / MAPS[0]).parent.mkdir(exist_ok=True)
     period = f"{trend.attrs['time_coverage_start']} to {trend.attrs['time_coverage_end']}"
-    caption = f"{period}, {trend.attrs['passes']} pass{'es' * (trend.attrs['passes'] > 1)}"
-    caption += f". {trend.attrs['caution']}" if trend.attrs["caution"] else ""
-    surface = water.surface.load()
-    for name, figure in zip(MAPS, (_mean_map(surface, seasons), _trend_map(surface, trend)), strict=True):
+    caption = (
+        f"{period}, {trend.attrs['passes']} date{'s' * (trend.attrs['passes'] > 1)}. {trend.attrs['caution']}"
+    )
+    for name, figure in zip(MAPS, (_mean_map(surface, mean, fill), _trend_map(surface, trend)), strict=True):
         figure.axes[0].set_title(caption, loc="left", fontsize=9, color="#444444")
         figure.savefig(output / name, dpi=150)
 
 
-def _thinned(dataset: xr.Dataset) -> xr.Dataset:
-    step = -(-max(dataset.sizes["y"], dataset.sizes["x"]) // MAX_PIXELS_ACROSS)
-    return dataset.thin(y=step, x=step)
-
-
-def _mean_map(surface: xr.DataArray, seasons: xr.Dataset) -> Figure:
-    means = seasons["mean"].values
-    # Seasons weigh alike, so that the one with the clearest skies does not rule.
-    mean = np.ma.masked_invalid(means).mean(axis=0)
-    figure, axes = _base_map(surface, "Mean chlorophyll-a", [])
-    if mean.count():
-        low, high = np.percentile(mean.compressed(), (1, 99))
-        widen = max(2 * low / high, 1) ** 0.5  # so that even water does not show its noise as contrast
-        image = _draw(axes, surface, mean, cmap=cmocean.cm.algae, norm=LogNorm(low / widen, high * widen))
-        ticks = LogLocator(subs=(1, 2, 5) if high > 6 * low else (1, 1.5, 2, 3, 4, 5, 7))
-        bar = figure.colorbar(image, label="mg/m³", extend="both", shrink=0.75, ticks=ticks, format="{x:g}")
-        bar.ax.yaxis.set_minor_formatter(NullFormatter())
-    else:
+def _mean_map(surface: xr.DataArray, mean: xr.DataArray, fill: bool) -> Figure:
+    keys = [Patch(facecolor="white", edgecolor="black", hatch="////", label="filled for display")] * fill
+    figure, axes = _base_map(surface, "Mean chlorophyll-a", keys)
+    if not mean.count():
         _notice(axes, "No water was seen clear.")
+        return figure
+    if fill:
+        tidied = fill_gaps(mean, surface.copy(data=is_water(surface.values)) | mean.notnull())
+        mean = tidied.chla
+        if tidied.filled.any() and min(mean.shape) > 1:
+            axes.contourf(
+                *(mean[dim] for dim in mean.dims[::-1]),
+                tidied.filled,
+                [0.5, 1.5],
+                colors="none",
+                hatches=["////"],
+                zorder=3,
+            )
+    colours, norm = chla_scale(mean)
+    image = _draw(axes, surface, mean.values, cmap=colours, norm=norm)
+    ticks = LogLocator(
+        subs=(1, 2, 5) if norm.inverse(1.0) > 6 * norm.inverse(0.0) else (1, 1.5, 2, 3, 4, 5, 7)
+    )
+    bar = figure.colorbar(image, label="mg/m³", extend="both", shrink=0.75, ticks=ticks, format="{x:g}")
+    bar.ax.yaxis.set_minor_formatter(NullFormatter())
     return figure
 
 
 def _trend_map(surface: xr.DataArray, trend: xr.Dataset) -> Figure:
-    classes, percent = trend.trend_class.values, trend.percent_per_year.values
+    classes, percent = sample(trend.trend_class).values, sample(trend.percent_per_year)
     if not classes.any():
         figure, axes = _base_map(surface, "Trend of chlorophyll-a", [])
         _notice(axes, trend.attrs.get("comment", "Too little data for a trend.").replace(": ", ":\n"))
@@ -73,40 +84,63 @@ def _trend_map(surface: xr.DataArray, trend: xr.Dataset) -> Figure:
     untrended = Patch(color=NOT_SIGNIFICANT, label=f"not significant (p ≥ {trend.attrs['alpha']:g})")
     figure, axes = _base_map(surface, "Trend of chlorophyll-a", [untrended])
     _draw(axes, surface, np.ma.masked_not_equal(classes, 1), cmap=ListedColormap([NOT_SIGNIFICANT]))
-    significant = np.ma.masked_where(classes < 2, percent)
-    limit = max(2 * trend.attrs["class_limits"][1], np.percentile(np.abs(percent[classes > 0]), 99))
-    image = _draw(axes, surface, significant, cmap=cmocean.cm.balance, norm=Normalize(-limit, limit))
+    colours, norm = trend_scale(percent, trend.attrs["class_limits"][1])
+    image = _draw(axes, surface, np.ma.masked_where(classes < 2, percent), cmap=colours, norm=norm)
     figure.colorbar(image, label="% a year", extend="both", shrink=0.75)
     return figure
 
 
 def _base_map(surface: xr.DataArray, title: str, keys: list[Patch]) -> tuple[Figure, Axes]:
+    geography = Geography.of(surface)
+    squeeze = np.cos(np.radians(geography.y.mean())) if geography.crs.is_geographic else 1
     height, width = surface.shape
-    figure = Figure(figsize=(8, float(np.clip(6.4 * height / width, 2.5, 9)) + 1.2), layout="constrained")
+    figure = Figure(
+        figsize=(8, float(np.clip(6.4 * height / width / squeeze, 2.5, 9)) + 1.2), layout="compressed"
+    )
     figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
     axes = figure.add_subplot()
-    axes.set(xticks=[], yticks=[])
     colours = ListedColormap([colour for colour, _ in BACKDROP.values()])
     _draw(axes, surface, surface.values, cmap=colours, vmin=-0.5, vmax=len(BACKDROP) - 0.5)
-    backdrop = [Patch(color=colour, label=label) for colour, label in BACKDROP.values() if label]
-    figure.legend(handles=backdrop + keys, loc="outside lower left", ncols=4, frameon=False, fontsize=9)
+    axes.set(
+        xticks=[],
+        yticks=[],
+        xlim=sorted(axes.get_xlim()),
+        ylim=sorted(axes.get_ylim()),
+        autoscale_on=False,
+        aspect=1 / squeeze,
+    )
+    backdrop = [
+        Patch(color=colour, label=label)
+        for kind, (colour, label) in BACKDROP.items()
+        if label and (surface == kind).any()
+    ]
+    figure.legend(handles=backdrop + keys, loc="outside lower left", ncols=5, frameon=False, fontsize=9)
 
-    quarter = np.diff(axes.get_xlim())[0] / 4
+    metres = (
+        METRES_A_DEGREE * squeeze
+        if geography.crs.is_geographic
+        else geography.crs.axis_info[0].unit_conversion_factor
+    )
+    quarter = np.diff(axes.get_xlim())[0] * metres / 4
     length = max(step * 10 ** np.floor(np.log10(quarter / step)) for step in (1, 2, 5))
     label = f"{length / 1000:g} km" if length >= 1000 else f"{length:g} m"
+    size = length / metres
     axes.add_artist(
         AnchoredSizeBar(
-            axes.transData, length, label, "lower right", pad=0.4, sep=3, size_vertical=length / 40
+            axes.transData, size, label, "lower right", pad=0.4, borderpad=0.5, sep=3, size_vertical=size / 40
         )
     )
     return figure, axes
 
 
 def _draw(axes: Axes, surface: xr.DataArray, values: np.ndarray, **style: Any) -> Any:
-    x, y = surface.x.values, surface.y.values
-    half = max(np.abs(np.diff(x[:2])).sum(), np.abs(np.diff(y[:2])).sum(), 1) / 2
-    extent = x[0] - half, x[-1] + half, y[-1] - half, y[0] + half
-    return axes.imshow(values, extent=extent, interpolation="nearest", **style)
+    geography = Geography.of(surface)
+    x, y = geography.x, geography.y
+    down, across = (
+        np.copysign(step / 2, axis[-1] - axis[0]) for step, axis in zip(geography.steps, (y, x), strict=True)
+    )
+    extent = x[0] - across, x[-1] + across, y[-1] + down, y[0] - down
+    return axes.imshow(values, extent=extent, interpolation="nearest", aspect=axes.get_aspect(), **style)
 
 
 def _notice(axes: Axes, text: str) -> None:

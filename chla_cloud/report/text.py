@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import xarray as xr
 
-from chla_cloud.analysis.trend import CLASSES
 from chla_cloud.catalog.listing import Listing
-from chla_cloud.cube.results import TREND
+from chla_cloud.cube.results import CLASS_AREAS, TREND, ZONE_TRENDS
+from chla_cloud.cube.stores import open_store
 from chla_cloud.imagery.grid import plan_grid
+
+ZONES_SHOWN = 20
 
 
 def describe_search(listing: Listing) -> tuple[dict[str, Any], str]:
@@ -29,20 +30,28 @@ def describe_search(listing: Listing) -> tuple[dict[str, Any], str]:
     return summary, "\n".join(lines)
 
 
-def trend_summary(output: Path) -> str:
-    trend = xr.open_zarr(output / TREND)
-    if "comment" in trend.attrs:
-        return trend.attrs["comment"]
-    counts = xr.concat(
-        [((trend.trend_class == value) & (trend.n > 0)).sum() for value in range(len(CLASSES))], "c"
-    )
-    shares = (counts / counts.sum()).values
-    parts = [
-        f"{name.replace('_', ' ')} {share:.0%}"
-        for name, share in zip(CLASSES, shares, strict=True)
-        if share >= 0.005
+def describe_trends(output: Path, verdicts: pd.DataFrame) -> str:
+    areas = pd.read_csv(output / CLASS_AREAS)
+    lines = [comment] if (comment := open_store(output / TREND).attrs.get("comment")) else []
+    if areas.area_km2[1:].sum():
+        shown = areas[areas.share >= 0.005]
+        lines.append(
+            "Pixels: "
+            + ", ".join(
+                f"{row.trend_class.replace('_', ' ')} {row.area_km2:,.1f} km²" for row in shown.itertuples()
+            )
+            + "."
+        )
+    if significant := areas.area_km2[2:].sum():
+        lines.append(
+            f"False-discovery control leaves {areas.area_after_fdr_km2.sum() / significant:.0%} of the significant area."
+        )
+    lines += [
+        f"{row.zone}: {row.verdict.upper()}; {row.reason}." for row in verdicts[:ZONES_SHOWN].itertuples()
     ]
-    return f"Trend, as shares of the water: {', '.join(parts) or 'no water was seen clear'}."
+    if len(verdicts) > ZONES_SHOWN:
+        lines.append(f"{ZONE_TRENDS} has the other {len(verdicts) - ZONES_SHOWN} zones.")
+    return "\n".join(map(str, lines))
 
 
 def describe_matchups(summary: dict[str, Any]) -> str:
@@ -56,9 +65,7 @@ def describe_matchups(summary: dict[str, Any]) -> str:
     for what in ("season", "zone"):
         if empty := [name for name, count in summary[f"by_{what}"].items() if not count]:
             more = f" and {len(empty) - 10} more" if len(empty) > 10 else ""
-            lines.append(
-                f"Untested, for lack of matchups: the {what} {', '.join(empty[:10])}{more}."
-            )
+            lines.append(f"Untested, for lack of matchups: the {what} {', '.join(empty[:10])}{more}.")
     return "\n".join(lines)
 
 

@@ -1,0 +1,172 @@
+"""A record to analyse, read a window at a time: our cube, or somebody else's."""
+
+import hashlib
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from chla_cloud.analysis.geography import Geography, spatial_dims
+from chla_cloud.analysis.series import dated
+from chla_cloud.analysis.zones import dense_weights
+from chla_cloud.cube import stores
+from chla_cloud.cube.cube import CONTEXT, CONTEXT_BANDS, CONTEXT_BLOCK, Cube
+from chla_cloud.cube.reading import ObservedDays, open_cube
+from chla_cloud.errors import InputError, suggest
+from chla_cloud.field.columns import chla_rank
+from chla_cloud.field.values import unit_factor
+from chla_cloud.flags import DRY, UNLIKE_TRAINING
+from chla_cloud.jit import summing_kernel
+from chla_cloud.job import Job
+from chla_cloud.models.model import Model
+
+Slices = tuple[slice, slice]
+
+
+@dataclass(frozen=True)
+class Record:
+    """Somebody else's cube."""
+
+    values: Any  # (time, y, x); nothing is read until it is sliced
+    coordinates: xr.Dataset
+    dims: tuple[str, str, str]
+    geography: Geography
+    digest: str
+    attributes: dict[str, Any] = field(default_factory=dict)
+    factor: float = 1
+    model: Model | None = None
+
+    def read(self, window: Slices) -> np.ndarray | None:
+        """In mg/m3, or None if there is nothing."""
+        block = np.asarray(self.values[:, *window], "float32") * np.float32(self.factor)
+        block[block < 0] = np.nan  # fill values that the file does not declare
+        return block if np.isfinite(block).any() else None
+
+    def circumstances(
+        self, window: Slices, zones: dict[str, np.ndarray], clear: dict[str, np.ndarray]
+    ) -> dict[str, dict]:
+        """For each zone's pixels, daily sums that become means when they are divided by the `clear` area."""
+        return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CubeRecord(Record):
+    """Ours, which also knows the circumstances of each pass."""
+
+    flags: ObservedDays
+
+    def read(self, window: Slices) -> np.ndarray | None:
+        return self.values[:, *window] if self.values.mapped(window).any() else None
+
+    def circumstances(
+        self, window: Slices, zones: dict[str, np.ndarray], clear: dict[str, np.ndarray]
+    ) -> dict[str, dict]:
+        flags = self.flags[:, *window]
+        areas = self.geography.part(*window).areas.ravel()
+        blocks = [slice(part.start // CONTEXT_BLOCK, -(-part.stop // CONTEXT_BLOCK)) for part in window]
+        context = np.asarray(
+            stores.open_raster(self.flags.path / CONTEXT).oindex[self.flags.slots, :, *blocks]
+        )
+        found = {}
+        for name, pixels in zones.items():
+            unlike, dry = _flagged_areas(flags.reshape(len(flags), -1), *dense_weights(areas, pixels))
+            rows, columns = np.divmod(pixels, flags.shape[2])
+            rows = (rows + window[0].start) // CONTEXT_BLOCK - blocks[0].start
+            cells, counts = np.unique(rows * context.shape[3] + columns // CONTEXT_BLOCK, return_counts=True)
+            near = context.reshape(*context.shape[:2], -1)[..., cells]
+            means = np.nansum(near * counts, axis=2) / np.maximum((np.isfinite(near) * counts).sum(axis=2), 1)
+            found[name] = {"unlike_training": unlike, "dry_fraction": dry} | dict(
+                zip(CONTEXT_BANDS, means.T * clear[name], strict=True)
+            )
+        return found
+
+
+@summing_kernel
+def _flagged_areas(flags: np.ndarray, first: int, weights: np.ndarray) -> np.ndarray:
+    out = np.empty((2, len(flags)), np.float32)
+    for day in range(len(flags)):
+        row, unlike, dry = flags[day, first:], np.float32(0), np.float32(0)
+        for i in range(weights.size):
+            weight = weights[i]
+            unlike += weight if np.uint16(row[i] & UNLIKE_TRAINING) else np.float32(0)
+            dry += weight if np.uint16(row[i] & DRY) else np.float32(0)
+        out[0, day], out[1, day] = unlike, dry
+    return out
+
+
+def job_record(job: Job) -> CubeRecord:
+    """The days of the job's cube that the job asks for."""
+    cube = open_cube(job, chunks=(-1, -1, -1))
+    days = cube.indexes["time"].date
+    chosen = [
+        job.first_day <= day <= job.last_day and all(job.scenes.allow(day, one) for one in ids.split(","))
+        for day, ids in zip(days, cube.item_ids.values, strict=True)
+    ]
+    if not any(chosen):
+        raise InputError(f"The cube in {job.output} holds none of the job's days. Run `chla map` first.")
+    coordinates = cube.coords.to_dataset().isel(time=chosen)
+    stored = Cube(job.output / "chla.zarr")
+    slots = np.array([stored.slot(day) for day in days[chosen]])
+    return CubeRecord(
+        values=ObservedDays(stored.path, "chla", slots),
+        flags=ObservedDays(stored.path, "flags", slots),
+        coordinates=coordinates,
+        dims=("time", "y", "x"),
+        geography=Geography.of(cube.chla),
+        digest=hashlib.sha256(
+            f"{cube.attrs['id']}{coordinates.item_ids.values.tolist()}".encode()
+        ).hexdigest(),
+        attributes={"caution": cube.attrs["caution"]},
+        model=stored.model(),
+    )
+
+
+def foreign_record(path: Path, variable: str | None) -> Record:
+    try:
+        dataset = xr.open_dataset(
+            path, engine="zarr" if path.is_dir() else "netcdf4", decode_coords="all", cache=False
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as NetCDF or Zarr: {error}. Check the path.") from None
+    series = [str(name) for name, array in dataset.data_vars.items() if array.squeeze().ndim >= 2]
+    likely = [name for name in series if name.lower() in ("chla", "chlor_a", "chl", "chl_a")]
+    likely = likely or [name for name in series if len(series) == 1 or chla_rank(name.replace("_", " "))]
+    if (variable is None and len(likely) != 1) or variable not in (None, *series):
+        raise InputError(
+            f"Say which variable of {path} is Chl-a, with --variable. {suggest(variable or '', series)}"
+        )
+    values = dataset[variable or likely[0]]
+    values = values.rename(
+        {dim: "time" for dim in values.indexes if dim != "time" and values[dim].dtype.kind == "M"}
+    )
+    dims = "time", *spatial_dims(values)
+    values, dates = dated(
+        values.squeeze([dim for dim in values.dims if dim not in dims and values.sizes[dim] == 1], drop=True)
+    )
+    if values.ndim > 3:
+        raise InputError(
+            f"{values.name} has the dimensions {', '.join(map(str, values.dims))}. Save its surface layer alone."
+        )
+    units = values.attrs.get("units", "mg m-3")
+    if not (factor := unit_factor(units)) > 0:
+        raise InputError(f"{values.name} is in '{units}', which is no concentration. Convert it to mg m-3.")
+
+    geography = Geography.of(values)
+    kept = (
+        values.coords.to_dataset()
+        .drop_encoding()
+        .reset_coords(drop=True)
+        .assign_coords(time=dates)
+        .drop_attrs()
+    )
+    kept = (
+        kept.rio.set_spatial_dims(dims[2], dims[1]).rio.write_crs(geography.crs).rio.write_coordinate_system()
+    )
+    kept.spatial_ref.attrs["long_name"] = "coordinate reference system"
+    # Never taken as up to date: nothing tells whether the values in a file have changed.
+    return Record(
+        values.transpose(*dims).variable, kept, dims, geography, uuid.uuid4().hex, {"caution": ""}, factor
+    )
