@@ -11,26 +11,37 @@ test: $(TEST)/ready
 	$(TEST)/bin/ruff check .
 	$(TEST)/bin/ruff format --check .
 	$(TEST)/bin/mypy
-	$(TEST)/bin/pytest -n 2 -m "not slow"
+	$(TEST)/bin/pytest -n 2 --dist loadgroup -m "not slow"
 
 test-slow: $(TEST)/ready
 	$(TEST)/bin/pytest -m slow
 
 bench: $(TEST)/ready
 	$(TEST)/bin/pip install --quiet -r requirements/bench.txt
-	cd benchmarks && for name in $(or $(ONLY),trees map_process); do ../$(TEST)/bin/python $$name.py || exit; done
+	cd benchmarks && for name in $(or $(ONLY),trees map_process map_models trends analysis accuracy matchups cnn); do ../$(TEST)/bin/python $$name.py || exit; done
 
 $(BASE)/ready: requirements/base.txt pyproject.toml
-$(TEST)/ready: requirements/test.txt pyproject.toml
-$(BASE)/ready $(TEST)/ready:
+$(TEST)/pinned: requirements/test.txt pyproject.toml
+$(BASE)/ready $(TEST)/pinned:
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --no-deps -r $(filter %.txt,$^)
 	$(@D)/bin/pip install --quiet --no-deps -e .
+	touch $@
+
+# torch's own dependencies differ between its CPU and CUDA builds, so pip resolves them.
+$(TEST)/ready: $(TEST)/pinned
+	$(TEST)/bin/pip install --quiet torch==2.13.0 -c requirements/test.txt
+	touch $@
+
+# numba notices a change in a kernel's own file, but not in the kernels that it calls.
+demo test test-slow bench: .kernels
+.kernels: $(shell find chla_cloud -name '*.py')
+	find chla_cloud -name '*.nb[ic]' -delete
 	touch $@
 
 # Needs uv.
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 lock:
 	$(COMPILE) pyproject.toml -o requirements/base.txt
-	$(COMPILE) pyproject.toml --all-extras --group test -o requirements/test.txt
+	$(COMPILE) pyproject.toml --extra ml --extra stackstac --group test -o requirements/test.txt
 	$(COMPILE) --group bench -c requirements/test.txt -o requirements/bench.txt

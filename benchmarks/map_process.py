@@ -22,9 +22,15 @@ NEEDED = ("B01", "B02", "B03", "B04", "B8A", "B11")
 PEERS = Path(__file__).with_name("map_peers.py")
 
 
-def time_map(archive, area, model, output, *, mask_ready=False):
+def time_map(archive, area, model, output, *, mask_ready=False, last="2025-12-31"):
     job = DATA / "job.yaml"
-    settings = {"area": area, "dates": 2019, "sensor": "sentinel-2", "output": output, "model": model}
+    settings = {
+        "area": area,
+        "dates": ["2019-01-01", last],
+        "sensor": "sentinel-2",
+        "output": output,
+        "model": model,
+    }
     job.write_text(json.dumps(settings | {"catalog": archive / "items.json"}, default=str))
     shutil.rmtree(output / "chla.zarr" if mask_ready else output, ignore_errors=True)
     return time_process("-m", "chla_cloud", "map", job)

@@ -25,7 +25,7 @@ catalog: {catalog}  # a provider's name or file, a STAC API, or a static STAC fi
 # cluster: local  # or a Dask scheduler's address
 # scenes: {{include: null, exclude: [], max_cloud: 95}}  # item ids or dates
 # mask: {{water: null, exclude: null, shore_m: 60, max_swir: 0.05}}  # your own polygons or rasters
-# trend: {{method: seasonal, alpha: 0.05, classes: [1, 5]}}  # class limits in % a year
+# trend: {{method: seasonal, alpha: 0.05, classes: [1, 5], stable: 2}}  # limits in % a year
 # seasons: {{DJF: [12, 1, 2], MAM: [3, 4, 5], JJA: [6, 7, 8], SON: [9, 10, 11]}}
 """
 

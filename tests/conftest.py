@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support.lake import Lake
+from support.lake import Lake, chla
 from support.web import WebServer
 
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_ACCESS_KEY_ID="dummy", AWS_SECRET_ACCESS_KEY="dummy")
@@ -54,3 +54,11 @@ def quick_retries(monkeypatch):
 
     monkeypatch.setattr(files, "RETRY_WAITS", (0.01, 0.01, 0.01))
     monkeypatch.setattr(fetch, "RETRY", fetch.RETRY.new(backoff_factor=0))
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo's output folder. Tests that use it share an xdist group, so that it is made once."""
+    folder = tmp_path_factory.mktemp("demo")
+    assert chla("demo", folder).exit_code == 0
+    return folder / "out"

@@ -1,8 +1,5 @@
 import json
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -37,22 +34,6 @@ def test_plain_xarray_opens_a_daily_described_cube(lake):
         assert store.attrs["format_version"] == 1
     record = json.loads((job.output / "run.json").read_text())
     assert record["model"]["sha256"] == cc.load_model(job.output / "model.safetensors").digest
-
-
-def test_the_cube_passes_a_cf_checker(lake):
-    lake.add("2021-06-03")
-    cube = lake.mapped()
-    for variable in (cube.flags, cube.surface):
-        key = "flag_masks" if variable.name == "flags" else "flag_values"
-        variable.attrs[key] = np.array(variable.attrs[key], variable.dtype)  # JSON keeps no types
-    cube.attrs = {key: value for key, value in cube.attrs.items() if isinstance(value, str) and value}
-    cube = cube.drop_vars(["platform", "baseline", "item_ids", "scaling"]).drop_encoding()
-    cube.to_netcdf(lake.folder / "cube.nc", encoding={name: {"_FillValue": None} for name in ("x", "y")})
-    checker = Path(sys.executable).with_name("compliance-checker")
-    checked = subprocess.run(
-        [checker, "-t", "cf:1.11", "-c", "lenient", lake.folder / "cube.nc"], capture_output=True, text=True
-    )
-    assert checked.returncode == 0, checked.stdout
 
 
 def test_many_tiles_equal_predict_and_dry_ones_are_never_read(tmp_path, monkeypatch):

@@ -92,7 +92,7 @@ def test_tables_may_number_their_bands_and_have_gaps():
     ("change", "kind", "message"),
     [
         (lambda table: table.drop(columns="chla"), "gbdt", "needs a 'chla' column"),
-        (lambda table: table, "gbdt-paper", "lacks coastal"),
+        (lambda table: table.drop(columns="red"), "gbdt-paper", "lacks red"),
         (lambda table: table, "gbtd", "Did you mean 'gbdt'"),
         (lambda table: table * 10000, "gbdt", "stored values"),
         (lambda table: table[:3], "gbdt", "Only 3 rows"),
@@ -142,5 +142,5 @@ def test_predict_refuses_stored_values_and_the_other_sensor():
 def test_the_general_model_on_lake_erie_which_it_has_not_seen(real_data):
     erie = pd.read_csv(real_data / "tables/erie-s2-l2a/Lake_erie_final.csv")
     model = cc.load_model("general", sensor="sentinel-2")
-    assert np.expm1(np.median(np.abs(np.log(model.predict(erie) / erie.Chla)))) < 0.7
+    assert np.expm1(np.median(np.abs(np.log(model.predict(erie) / erie.Chla)))) <= 0.65
     assert "GLORIA" in model.about["credit"]

@@ -5,7 +5,7 @@ from datetime import date
 import numpy as np
 import pytest
 import xarray as xr
-from support.lake import chla, paint
+from support.lake import paint
 
 import chla_cloud as cc
 from chla_cloud.demo.coast import FALL, RISE
@@ -14,11 +14,7 @@ from chla_cloud.demo.project import COAST, GRID
 QUARTERS = [date(year, month, 15) for year in range(2019, 2025) for month in (1, 4, 7, 10)]
 
 
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    assert chla("demo", folder).exit_code == 0
-    return folder / "out"
+pytestmark = pytest.mark.xdist_group("demo")
 
 
 def planted(values, like):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -159,8 +160,6 @@ def _write_netcdf(dataset: xr.Dataset, path: Path) -> None:
             key: np.array(value, variable.dtype) if key in ("flag_values", "flag_masks") else value
             for key, value in variable.attrs.items()
         }
-        if variable.dtype.byteorder == "<":  # as Zarr spells it; netCDF4 warns unless it is called native
-            variable.data = variable.data.view(variable.dtype.newbyteorder("="))
         if variable.dtype.kind == "T":
             dataset[name] = variable.astype(object)
         elif variable.dtype.kind == "M":
@@ -175,7 +174,9 @@ def _write_netcdf(dataset: xr.Dataset, path: Path) -> None:
         for key, value in dataset.attrs.items()
         if value != ""
     }
-    dataset.to_netcdf(path, encoding=encoding, engine="netcdf4")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "endian-ness")  # Zarr calls the native order by its name
+        dataset.to_netcdf(path, encoding=encoding, engine="netcdf4")
 
 
 def _item(

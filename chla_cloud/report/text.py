@@ -43,9 +43,8 @@ def describe_trends(output: Path, verdicts: pd.DataFrame) -> str:
             + "."
         )
     if significant := areas.area_km2[2:].sum():
-        lines.append(
-            f"False-discovery control leaves {areas.area_after_fdr_km2.sum() / significant:.0%} of the significant area."
-        )
+        left = areas.area_after_fdr_km2.sum() / significant
+        lines.append(f"False-discovery control leaves {left:.0%} of the significant area.")
     lines += [
         f"{row.zone}: {row.verdict.upper()}; {row.reason}." for row in verdicts[:ZONES_SHOWN].itertuples()
     ]

@@ -1,0 +1,67 @@
+"""The time and memory of `chla analyse`, and how they grow with the area and the dates. Simulated cubes."""
+
+import json
+import shutil
+import subprocess
+import sys
+from datetime import date, timedelta
+
+import numpy as np
+from harness import DATA, check, time_process
+
+BUILD = "--build"
+
+
+def build(folder, size, days):
+    """Twelve simulated passes are mapped. The other days are links to those, since only their size matters."""
+    from archive import simulated_archive
+
+    import chla_cloud as cc
+    from chla_cloud.catalog.scenes import Pass
+    from chla_cloud.cube.cube import CONTEXT, RASTERS, Cube
+
+    archive, area = simulated_archive(12, size)
+    settings = {
+        "area": area,
+        "dates": [2015, 2026],
+        "sensor": "sentinel-2",
+        "output": "out",
+        "catalog": archive / "items.json",
+    }
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    (folder / "job.yaml").write_text(json.dumps(settings, default=str))
+    job = cc.Job.load(folder / "job.yaml")
+    cc.map(job)
+    cube, passes = Cube(job.output / "chla.zarr"), cc.search(job)
+    spread = {
+        date(2015, 1, 1) + timedelta(days=int(step)) for step in np.linspace(0, 4380, days - len(passes))
+    }
+    new = sorted(spread - {one_pass.day for one_pass in passes})
+    cube.extend_to(new[-1])
+    for day, model in zip(new, np.random.default_rng(0).integers(len(passes), size=len(new)), strict=True):
+        for name in (*RASTERS, CONTEXT):
+            chunks = cube.path / name / "c"
+            (chunks / str(cube.slot(day))).symlink_to(str(cube.slot(passes[model].day)))
+    cube.publish((Pass(day, passes[0].scenes), {}) for day in new)
+
+
+if BUILD in sys.argv:
+    build(DATA / "analysis", *map(int, sys.argv[2:]))
+else:
+    usage = {}
+    for name, size, days in (
+        ("warm-up", 768, 120),
+        ("usual", 768, 120),
+        ("10 x the area", 2432, 120),
+        ("10 x the dates", 768, 1200),
+    ):
+        # In a process of its own: a child's peak memory starts from its parent's.
+        subprocess.run([sys.executable, __file__, BUILD, str(size), str(days)], check=True)
+        usage[name] = used = time_process("-m", "chla_cloud", "analyse", DATA / "analysis/job.yaml")
+        print(
+            f"{name:15} {size} px square, {days} dates: {used.seconds:5.1f} s {used.peak_gb:5.2f} GB",
+            flush=True,
+        )
+    for name in list(usage)[2:]:
+        check(f"memory at {name}", usage[name].peak_gb / usage["usual"].peak_gb, at_most=1.5)

@@ -1,0 +1,233 @@
+"""Means, zones and verdicts, on simulated series with a known answer."""
+
+import geopandas
+import numpy as np
+import pandas as pd
+import pymannkendall
+import pytest
+import rioxarray  # noqa: F401
+import shapely
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+
+import chla_cloud as cc
+from chla_cloud.demo.series import simulated_series
+
+MONTHS = pd.date_range("2016-01-15", periods=120, freq=pd.DateOffset(months=1))
+YEARS = np.arange(120) / 12
+
+
+@pytest.mark.parametrize("years", [5, 8, 12])
+def test_false_alarms_and_interval_coverage(years):
+    assert (cc.trend(simulated_series(12 * years, 4000)).p_value < 0.05).mean() <= 0.07
+    logs = cc.trend(np.log(simulated_series(12 * years, 4000, percent=6)))
+    assert ((logs.slope_low <= np.log(1.06)) & (np.log(1.06) <= logs.slope_high)).mean() >= 0.9
+
+
+@given(st.integers(0, 999), st.booleans())
+def test_the_independent_seasonal_test_equals_pymannkendalls(seed, ties):
+    values = simulated_series(120, 1, gaps=0.2, seed=seed)[:, 0]
+    values = np.ceil(values) if ties else values
+    result, expected = (
+        cc.trend(values, method="seasonal-independent"),
+        pymannkendall.seasonal_test(values.values),
+    )
+    np.testing.assert_allclose(
+        [result.s, result.tau, result.z, result.p_value],
+        [expected.s, expected.Tau, expected.z, expected.p],
+        atol=1e-9,
+    )
+
+
+def test_yearly_values_and_repeated_dates():
+    values = simulated_series(120, 3, percent=9)
+    expected = pymannkendall.original_test(values[:, 0].groupby("time.year").median().values).p
+    assert cc.trend(values, method="original", step="yearly").p_value[0] == pytest.approx(expected)
+    for method in ("original", "seasonal"):
+        xr.testing.assert_allclose(
+            cc.trend(xr.concat([values, values], "time"), method=method), cc.trend(values, method=method)
+        )
+
+
+def test_sparse_months_are_pooled_into_quarters_but_a_summer_only_record_is_not():
+    values = simulated_series(96, 1, gaps=0)
+    sparse = cc.trend(values[np.sort(np.random.default_rng(0).choice(96, 34, replace=False))])
+    assert (sparse.step, "pooled into quarters" in sparse.comment) == ("quarterly", True)
+    assert cc.trend(values[values.time.dt.season == "JJA"]).step == "monthly"
+
+
+@given(st.integers(0, 999), st.booleans())
+def test_months_weigh_equally(seed, ties):
+    random = np.random.default_rng(seed)
+    time = pd.Timestamp("2018-01-01") + pd.to_timedelta(random.integers(0, 1500, 70), "D")
+    series = pd.Series(np.round(random.lognormal(2, 1, 70), 0 if ties else 9), time)
+    result = cc.summary(xr.DataArray(series.values, {"time": time}))
+
+    def weighted(values):
+        return values.groupby([time.month, time.year]).mean().groupby(level=0).mean().mean()
+
+    assert result["mean"] == pytest.approx(weighted(series))
+    assert result.bloom_frequency == pytest.approx(weighted(series > 10))
+    for name, share in (("median", 0.5), ("p90", 0.9)):
+        assert (
+            weighted(series < result[name].item())
+            <= share + 1e-9
+            <= weighted(series <= result[name].item()) + 2e-9
+        )
+
+
+def test_climatology_anomalies_and_trophic_state():
+    values = simulated_series(60, 4)
+    expected = values.groupby("time.month").mean()
+    np.testing.assert_allclose(cc.climatology(values)["mean"], expected)
+    np.testing.assert_allclose(
+        cc.anomalies(values.chunk()), values.groupby("time.month") - expected, atol=1e-12
+    )
+    levels = xr.DataArray([[np.nan, 2.5, 2.7, 7.3, 56]], {"time": MONTHS[:1]}, ("time", "x"))
+    assert cc.summary(levels).trophic_state.values.tolist() == [0, 1, 2, 3, 4]
+
+
+def test_areas_on_a_geographic_grid():
+    coordinates = {"time": MONTHS, "lat": np.arange(-89.5, 90), "lon": [0.5, 1.5]}
+    rising = xr.DataArray(np.broadcast_to(1.08 ** YEARS[:, None, None], (120, 180, 2)), coordinates)
+    table = cc.class_areas(cc.trend(rising.where(rising.lat > 30, 1))).set_index("trend_class")
+    assert table.area_km2.sum() == pytest.approx(510.07e6 / 180, rel=1e-3)
+    assert table.share["obvious_increase"] == pytest.approx(0.25)
+    assert table.area_after_fdr_km2["obvious_increase"] == table.area_km2["obvious_increase"]
+
+
+def test_filling_is_marked_and_never_crosses_land():
+    values = xr.DataArray(np.tile([2.0, 2, np.nan, np.nan, 9, np.nan, np.nan], (5, 1)), dims=("y", "x"))
+    values[:, 4] = 2.1
+    values[0, 0] = 500
+    water = xr.ones_like(values, bool)
+    water[:, [3, 5]] = False
+    result = cc.fill_gaps(values, water)
+    np.testing.assert_allclose(result.chla[0], [2, 2, 2, np.nan, 2.1, np.nan, np.nan])
+    assert result.filled[0].values.tolist() == [True, False, True] + [False] * 4
+
+
+def bay(days=6, width=300):
+    """Ten times greener in the east, across two windows."""
+    values = np.array([1, 3, 2, 5, 4, 7])[:days, None, None] * np.broadcast_to(
+        np.linspace(1, 10, width), (days, 10, width)
+    )
+    coordinates = {
+        "time": MONTHS[:days],
+        "y": 2_470_000 - 20.0 * np.arange(10),
+        "x": 200_000 + 20.0 * np.arange(width),
+    }
+    return xr.DataArray(values, coordinates).rio.write_crs(32650)
+
+
+def test_a_half_clouded_day_is_unbiased_in_overlapping_and_tiny_zones_of_another_crs():
+    boxes = {"all": (199e3, 2469e3, 207e3, 2471e3), "west": (199e3, 2469e3, 200_990, 2471e3)}
+    boxes |= {"tiny": (200_003, 2_469_996, 200_005, 2_469_998), "far": (300e3, 2469e3, 301e3, 2471e3)}
+    zones = geopandas.GeoDataFrame(
+        {"Name": list(boxes)}, geometry=[shapely.box(*box) for box in boxes.values()], crs=32650
+    )
+    clouded = bay()
+    clouded[3, :, :150] = clouded[5, :, 120:] = clouded[1, :, 60:] = np.nan
+    table = cc.zonal(clouded.chunk(time=2), zones.to_crs(2326), bloom=20).set_index("zone")
+    expected = bay().mean(("y", "x")).where(MONTHS[:6] != MONTHS[1])
+    np.testing.assert_allclose(table.loc["all", "mean"], expected, rtol=0.01)
+    np.testing.assert_allclose(table.loc["all", "valid_fraction"], [1, 0.2, 1, 0.5, 1, 0.4], atol=1e-3)
+    np.testing.assert_allclose(
+        table.loc["all", "bloom_extent"],
+        (clouded > 20).sum(("y", "x")) / clouded.count(("y", "x")),
+        atol=1e-3,
+    )
+    np.testing.assert_allclose(table.loc["west", "max"].iloc[0], bay()[0, 0, 49], rtol=1e-6)
+    assert table.loc["tiny", "mean"].iloc[0] == pytest.approx(1)
+    assert table.loc["far", "mean"].isna().all()
+
+
+def test_hong_kongs_zones(real_data):
+    coordinates = {
+        "time": MONTHS[:1],
+        "latitude": np.arange(22.1, 22.6, 0.005),
+        "longitude": np.arange(113.8, 114.55, 0.005),
+    }
+    longitudes = xr.DataArray(
+        np.broadcast_to(
+            coordinates["longitude"], (1, len(coordinates["latitude"]), len(coordinates["longitude"]))
+        ),
+        coordinates,
+    )
+    path = real_data / "tables/hk-epd-geometry/WaterControlZone_HK_shp.zip"
+    zones = geopandas.read_file(path)
+    table = cc.zonal(longitudes, path)
+    assert table.zone.tolist() == zones.Name.tolist()
+    np.testing.assert_allclose(table["mean"], zones.centroid.to_crs(4326).x, atol=0.005)
+
+
+def verdict(mean, noise=0.05, **columns):
+    options = {name: columns.pop(name) for name in ("model", "samples") if name in columns}
+    noisy = mean * np.exp(np.sin(2 * np.pi * YEARS) / 2 + np.random.default_rng(0).normal(0, noise, 120))
+    return cc.zone_trends(
+        pd.DataFrame({"zone": "bay", "time": MONTHS, "mean": noisy} | columns), **options
+    ).iloc[0]
+
+
+RISING, LATE = 1.06**YEARS, YEARS >= 5
+
+
+def test_the_five_verdicts():
+    assert verdict(RISING).percent_per_year == pytest.approx(6, abs=0.5)
+    found = [
+        verdict(RISING),
+        verdict(1 / RISING),
+        verdict(1),
+        verdict(1, noise=0.8),
+        verdict(np.where(YEARS < 3, RISING, np.nan)),
+    ]
+    assert [zone.verdict for zone in found] == [
+        "rising",
+        "falling",
+        "stable",
+        "inconclusive",
+        "too little data",
+    ]
+    assert found[2].detectable_percent_per_year < 2 < found[3].detectable_percent_per_year
+
+
+def field(mean):
+    values = mean * np.random.default_rng(1).lognormal(0, 0.1, 120)
+    return pd.DataFrame({"zone": "bay", "station": "a", "time": MONTHS, "chla": values, "censored": False})
+
+
+class Validated:
+    calibrated = True
+
+    def __init__(self, **validation):
+        self.validation = validation
+
+
+@pytest.mark.parametrize(
+    ("mean", "circumstances", "reason"),
+    [
+        (1 + 0.4 * LATE, {"baseline": np.where(LATE, "04.00", "03.01")}, "step by +"),
+        (1 + 0.4 * LATE, {"platform": np.where(LATE, "landsat-9", "landsat-8")}, "landsat-9"),
+        (RISING, {"red": 0.02 * RISING}, "sediment"),
+        (RISING, {"swir16": 0.002 * YEARS}, "glint"),
+        (RISING, {"dry_fraction": 0.04 * YEARS}, "wet area"),
+        (RISING, {"unlike_training": 0.5}, "50% of the pixels"),
+        (RISING, {"samples": field(1 / RISING)}, "field samples disagree"),
+        (RISING, {"samples": field(1)}, "field samples disagree"),
+        (RISING, {"model": Validated(skill_in_time=0.05)}, "changes in time"),
+        (RISING, {"model": Validated(samples_by_month=[5] * 5 + [0] * 3 + [5] * 4)}, "no matchups in JJA"),
+    ],
+)
+def test_a_failed_check_changes_the_verdict(mean, circumstances, reason):
+    assert verdict(mean).verdict == "rising"
+    zone = verdict(mean, **circumstances)
+    assert zone.verdict == "inconclusive"
+    assert reason in zone.reason
+
+
+def test_a_true_rise_passes_the_checks_and_an_uncalibrated_one_is_indicative():
+    red = np.random.default_rng(2).lognormal(-4, 0.2, 120)
+    zone = verdict(RISING, baseline=np.where(LATE, "04.00", "03.01"), red=red, samples=field(RISING**2))
+    assert (zone.verdict, zone.indicative) == ("rising", False)
+    assert verdict(RISING, model=cc.load_model("general", sensor="landsat")).indicative

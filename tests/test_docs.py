@@ -1,0 +1,42 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import chla_cloud as cc
+from chla_cloud.catalog.providers import Provider
+from chla_cloud.cli import app
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_the_job_page_has_every_key_with_its_default_and_every_command():
+    page = (DOCS / "job.md").read_text(encoding="utf-8")
+    assert all(f"| `{key}` |" in page for key in cc.Job.model_fields)
+    assert all(
+        f"`chla {command.name or command.callback.__name__}" in page for command in app.registered_commands
+    )
+    required = yaml.safe_load(blocks("job.md", "yaml")[0])
+    defaults = {
+        key: yaml.safe_load(value)
+        for key, value in re.findall(r"^\| `(\w+)` \| `([^`]+)` \|", page, re.MULTILINE)
+    }
+    assert cc.Job(**required, **defaults) == cc.Job(**required, matchup={"min_valid": 5})
+
+
+def test_the_provider_example_is_valid():
+    assert Provider(**yaml.safe_load(blocks("catalogs.md", "yaml")[0])).assets == {"red": "rouge"}
+
+
+@pytest.mark.xdist_group("demo")
+def test_the_python_page_runs(demo):
+    code = "\n".join([*blocks("python.md", "python"), "print(*verdicts.verdict)"])
+    done = subprocess.run([sys.executable, "-c", code], cwd=demo.parent, capture_output=True, text=True)
+    assert done.stdout.split() == ["rising", "falling", "stable"], done.stderr
