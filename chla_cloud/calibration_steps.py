@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import pandas as pd
 
@@ -47,7 +48,7 @@ def compare_job(job: Job, kinds: Sequence[str], paper: bool, patch_sizes: Sequen
 
     with _calibrating(job) as calibration:
         table = calibration.training_table([*kinds, *["cnn-paper"] * bool(patch_sizes)])
-        options = {
+        options: dict[str, Any] = {
             "paper": paper,
             "patch_sizes": patch_sizes,
             "start_from": "general",

@@ -38,7 +38,7 @@ def test_the_parana(real_data, tmp_path, resolution):
     assert fixed[river].mean() >= 0.8
     for day, path in enumerate(sorted(real_data.glob("imagery/s2_parana_8dates/sen2cor/*.tif"))):
         with rasterio.open(path) as file:  # land and the barge, by their swir16
-            assert not has_value.values[day, file.read(10) > 1800].any()
+            assert not has_value.values[day, file.read(10, masked=True).filled(0) > 1800].any()
     for day in WITHOUT_GLINT:
         assert has_value.sel(time=day).values[fixed].mean() >= 0.97
     bridge = np.linspace((60, 42), (155, 145), 80).round().astype(int).T

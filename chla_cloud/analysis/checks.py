@@ -18,6 +18,7 @@ RIVALS = {
     "red": ("sediment (red reflectance)", 0.002),
     "dry_fraction": ("the wet area", 0.05),
 }
+AS_WELL = 1.25  # times the squared error of the fit by time
 SEDIMENT_PACE = 1 / 3  # of Chl-a's relative change; algae alone move the red by less
 
 
@@ -54,7 +55,7 @@ def _monthly(days: pd.DataFrame, columns: Mapping[str, pd.Series]) -> pd.DataFra
 
 def instrument_steps(days: pd.DataFrame, margin: float) -> Iterator[str]:
     """A step that goes with a platform or a processing baseline, and that makes or hides the trend."""
-    changes = {}
+    changes: dict[str, pd.Series] = {}
     if "platform" in days:
         names = sorted({name for names in days.platform.unique() for name in names.split(",")})
         changes |= {
@@ -99,7 +100,7 @@ def rival_causes(days: pd.DataFrame) -> Iterator[str]:
         ):
             continue
         left = _regress(months.chla, months.years, months.rival).coefficients[0] / by_time.coefficients[0]
-        if left < 0.5 or _regress(months.chla, months.rival).squares <= 1.1 * by_time.squares:
+        if left < 0.5 or _regress(months.chla, months.rival).squares <= AS_WELL * by_time.squares:
             yield f"{name} changed too, and explains the trend as well"
 
 

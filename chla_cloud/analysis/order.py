@@ -12,7 +12,7 @@ EQUAL_WEIGHT = 1e-9  # of the whole; nearer than this, a quantile falls between 
 def small_median(values: np.ndarray, count: int) -> float:
     """Of the first few values, which it sorts."""
     if count > 24:
-        return np.median(values[:count])  # type: ignore[return-value]
+        return np.median(values[:count])
     for i in range(1, count):
         value, j = values[i], i
         while j and values[j - 1] > value:

@@ -23,7 +23,7 @@ from chla_cloud.sortable import from_key, to_key
 from chla_cloud.vectors import named_zones
 
 MIN_VALID = 0.3  # of a zone's water, for a day to count
-ROUNDS = 4
+MAX_ROUNDS, SETTLED = 30, 5e-4
 WINDOW_BYTES = 2**27
 
 
@@ -118,7 +118,8 @@ def _fit_pixels(
         )
 
     factors, area = np.ones(days, np.float32), 0.0
-    for _ in range(ROUNDS):
+    for _ in range(MAX_ROUNDS):
+        before = factors.copy()
         exposure = np.zeros(size, np.float32)
         for day in range(days):
             row, factor = series[day, first : first + size], factors[day]
@@ -133,6 +134,8 @@ def _fit_pixels(
                 seen[i] = levels[i] if np.isfinite(row[i]) else np.float32(0)
             out[1, day] = _total(seen) if out[4, day] else 0
             factors[day] = max(out[0, day] / out[1, day], 1e-20) if out[1, day] > 0 else 1e-20
+        if (np.abs(factors - before) <= SETTLED * factors).all():
+            break
     return area, out
 
 
@@ -189,15 +192,15 @@ def _joined(parts: list[Part]) -> dict[str, Any]:
     }
     clear = sums.pop("clear")
     factors = np.ones(totals.shape[1])
-    for _ in range(10 * ROUNDS):
+    for _ in range(MAX_ROUNDS):
         levels = totals.sum(axis=1) / np.maximum(expected @ factors, 1e-300)
         factors = totals.sum(axis=0) / np.maximum(levels @ expected, 1e-300)
     fraction = np.minimum(clear / areas.sum(), 1).round(5)
     seen = np.where(clear > 0, 1, np.nan)
     return {
         "mean": np.where(fraction >= MIN_VALID, factors * (levels @ areas) / areas.sum(), np.nan),
-        "min": np.where(clear > 0, np.min([part.lowest for part in parts], axis=0), np.nan),
-        "max": np.where(clear > 0, np.max([part.highest for part in parts], axis=0), np.nan),
+        "min": np.where(clear > 0, np.min([part.lowest for part in parts], axis=0).astype(float), np.nan),
+        "max": np.where(clear > 0, np.max([part.highest for part in parts], axis=0).astype(float), np.nan),
         "valid_fraction": fraction,
         **{name: total / (clear * seen) for name, total in sums.items()},
     }

@@ -59,7 +59,7 @@ def update_results(
     workers: Workers,
 ) -> bool:
     """Write the results unless they are up to date, and say whether they were written."""
-    inputs = [record.digest, settings.model_dump(include=set(AnalysisSettings.model_fields))]
+    inputs: list[Any] = [record.digest, settings.model_dump(include=set(AnalysisSettings.model_fields))]
     inputs += [
         {name: zone.wkb_hex for name, zone in zones.items()},
         samples is None or samples.to_json(date_format="iso"),

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from chla_cloud.demo.optics import surface_reflectance, water_reflectance
+from chla_cloud.models.tables import patch_column
 
 SIZE = 15
 SAMPLES_A_DAY = 6
@@ -43,5 +44,5 @@ def simulated_matchups(bands: Sequence[str], count: int, seed: int = 0) -> pd.Da
     )
     table["chla"] = chla * random.lognormal(0, 0.1, count)
     table["date"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(17 * days, "D")
-    table["patch"] = pd.Series(list(np.rec.fromarrays(layers, names=list(bands))), dtype=object)
+    table["patch"] = patch_column(np.stack(layers, axis=1), bands)
     return table

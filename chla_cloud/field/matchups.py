@@ -16,6 +16,7 @@ from chla_cloud.field.pairing import SHOWN_WINDOWS, candidate_pairs, nearest_pai
 from chla_cloud.field.patches import PATCH, Cutter, Patches, fetch_patches
 from chla_cloud.flags import FLOATING_ALGAE, NOT_WATER, has_value
 from chla_cloud.job import MatchupSettings
+from chla_cloud.models.tables import patch_column
 
 COLUMNS = ["station", "time", "lon", "lat", "chla", "censored", "date", "days_apart", "hours_apart"]
 # In the order in which they are applied. A sample counts under the last rule that any of its passes reached.
@@ -66,10 +67,7 @@ def match_samples(
     matched, replicates = nearest_pairs(passed[passed.in_window])
     table = matched[COLUMNS].assign(**dict(zip(cutter.bands, spectra[matched.visit].T, strict=True)))
     table["item_ids"] = [",".join(listing[index].item_ids) for index in matched.pass_index]
-    table["patch"] = pd.Series(
-        [np.rec.fromarrays(patches.spectra[visit], names=cutter.bands) for visit in matched.visit],
-        dtype=object,
-    )
+    table["patch"] = patch_column(patches.spectra[matched.visit], cutter.bands)
 
     dated = samples.day.between(pd.Timestamp(job.first_day), pd.Timestamp(job.last_day))
     reached = pd.Series(np.select([~samples.inside, ~dated], [OUTSIDE, UNDATED], NO_PASS), samples.index)

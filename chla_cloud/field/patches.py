@@ -69,7 +69,7 @@ def fetch_patches(
             known[here] = True
 
     due = defaultdict(list)
-    for position in sorted(np.flatnonzero(~known), key=lambda position: visits[position]):
+    for position in sorted(np.flatnonzero(~known).tolist(), key=visits.__getitem__):
         due[visits[position][0]].append(position)
     failures: dict[int, str] = {}
     if not due:

@@ -13,10 +13,10 @@ NUMBER = r"[+-]?(?:\d(?:[\d.,']| (?=\d{3}))*|[.,]\d+)(?:[eE][+-]?\d+)?"
 QUANTITY = re.compile(rf"'?(?P<sign>[<>≤≥]?)=?\s*(?P<number>{NUMBER})\s*(?P<unit>[^\W\d].*|\*+|%)?")
 SENTINELS = (-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -99999, 999.9, 999.99, 9999, 99999, 999999)
 UNIT = re.compile(
-    r"(?<![a-z])(?:(?P<mass>[umn]g|g(?=\W*m\W*3)|mcg|(?:micro|milli)gram(?:me)?s?)[\W_]*(?:chl\W?a?\W*)?(?:p[ae]r[\W_]*)?"
+    r"(?<![a-z])(?:(?P<mass>[umn]g|k?g(?=\W*m\W*3)|mcg|(?:micro|milli)gram(?:me)?s?)[\W_]*(?:chl\W?a?\W*)?(?:p[ae]r[\W_]*)?"
     r"(?P<per>lit(?:er|re)|m?l|[dc]?m[\W_]*[23]|cubic met(?:er|re)|k?g)|ppb|ppm|rfu|fsu|volts?|counts|%)(?![a-z])"
 )
-MICROGRAMS = {"ng": 1e-3, "ug": 1, "mcg": 1, "mic": 1, "mg": 1e3, "mil": 1e3, "g": 1e6}
+MICROGRAMS = {"ng": 1e-3, "ug": 1, "mcg": 1, "mic": 1, "mg": 1e3, "mil": 1e3, "g": 1e6, "kg": 1e9}
 LITRES = {"l": 1, "lit": 1, "dm3": 1, "ml": 1e-3, "m3": 1e3, "cub": 1e3}
 METRES = {"ft": 0.3048, "feet": 0.3048, "foot": 0.3048, "cm": 0.01, "in": 0.0254}
 SURFACE = re.compile(r"(?i)surf|superfi|oberfl|^(top|s|epi\w*|upper)$|表")

@@ -80,7 +80,7 @@ class RasterFile(ExitStack):
     def sample(self, index: int, width: int) -> np.ndarray:
         """The whole file, thinned to about that width."""
         step = max(self.layout.shape[1] // width, 1)
-        shape = [max(size // step, 1) for size in self.layout.shape]
+        shape = tuple(max(size // step, 1) for size in self.layout.shape)
         return self._attempt(lambda dataset: dataset.read(index, out_shape=shape))
 
     def _attempt(self, action: Callable[[Any], Result], step: int = 1) -> Result:

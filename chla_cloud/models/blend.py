@@ -1,6 +1,7 @@
 """What `auto` fits: an average of unlike models, then trees that imitate it and map as fast as any."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,12 @@ FEW_SAMPLES = (
 SLOPE_PRIOR = 2.0  # the pull of a recalibration's slope towards 1, as a sum of squares of log Chl-a
 MAX_SVR_ROWS = 4000
 IMITATED_ROWS = 6000
-IMITATION = {"n_estimators": 300, "learning_rate": 0.1, "subsample": 0.4, "max_features": 0.15}
+IMITATION: dict[str, Any] = {
+    "n_estimators": 300,
+    "learning_rate": 0.1,
+    "subsample": 0.4,
+    "max_features": 0.15,
+}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

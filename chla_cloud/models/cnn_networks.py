@@ -1,5 +1,7 @@
 """The two networks. Both take reflectance with NaN where a pixel is not clear water."""
 
+import threading
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -129,3 +131,10 @@ class TileNet(Net):
 
 
 ARCHITECTURES: dict[str, type[PaperNet] | type[TileNet]] = {"cnn-paper": PaperNet, "cnn": TileNet}
+_SEEDING = threading.Lock()  # layers draw their first weights from one generator for the whole process
+
+
+def new_network(kind: str, bands: int, window: int, seed: int = 0) -> Net:
+    with _SEEDING, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return ARCHITECTURES[kind](bands, window)

@@ -1,7 +1,6 @@
 """Training the CNNs on the patches round the samples."""
 
 import copy
-import threading
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from torch.nn import functional
 
 from chla_cloud.models.blend import fit_blend, nearby_spectra
 from chla_cloud.models.cnn import Convolutional
-from chla_cloud.models.cnn_networks import ARCHITECTURES, Net, TileNet
+from chla_cloud.models.cnn_networks import Net, TileNet, new_network
 from chla_cloud.models.cnn_running import choose_device, one_thread
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.validation import make_folds
@@ -19,15 +18,11 @@ TAUGHT_PATCHES = 4000
 TAUGHT_STEPS, TUNING_STEPS = 500, 300
 CHECK_EVERY = 20
 
-_SEEDING = threading.Lock()  # layers draw their first weights from one generator for the whole process
-
 
 def fit_cnn(kind: str, data: TrainingSet, window: int, epochs: int, seed: int, device: str) -> Convolutional:
     device = choose_device(device)
     patches = torch.tensor(data.inputs(data.bands, max(window, 2))).permute(3, 0, 1, 2).contiguous()
-    with _SEEDING, torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        network = ARCHITECTURES[kind](len(data.bands), window)
+    network = new_network(kind, len(data.bands), window, seed)
     target = torch.tensor(np.log(data.chla) if network.log_target else data.chla, dtype=torch.float32)
     spectra = network.transformed(torch.tensor(data.spectra))
     network.input_scaling[:] = torch.stack([spectra.mean(1), spectra.std(1).clamp(min=1e-6)])[..., None, None]

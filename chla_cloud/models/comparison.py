@@ -58,7 +58,8 @@ def compare(
     a grid search, and linear targets. `patch_sizes` gives the Hong Kong study's table for the CNNs.
     """
     data = TrainingSet.from_table(table, sensor_named(sensor))
-    usual = Recipe("auto", **options | {"screen_features": False, "grid_search": False})
+    options.update(screen_features=False, grid_search=False)
+    usual = Recipe("auto", **options)
     splits = _splits(data, usual.seed)
     first_folds = next(iter(splits.values()))
     tables = {"statistics": _statistics(data), "features": procedure.rank_features(data)}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.lib.recfunctions import unstructured_to_structured
 
 from chla_cloud.errors import InputError
 from chla_cloud.masks.spectral import HIGHEST_REFLECTANCE
@@ -71,3 +72,9 @@ def table_patches(table: pd.DataFrame, bands: Sequence[str], window: int) -> np.
     return np.stack(
         [patches[band][spare : spare + window, spare : spare + window] for band in bands], dtype="float32"
     )
+
+
+def patch_column(patches: np.ndarray, bands: Sequence[str]) -> pd.Series:
+    """From (row, band, y, x): an array for each row, with a field for each band."""
+    records = unstructured_to_structured(np.ascontiguousarray(np.moveaxis(patches, 1, -1)), names=list(bands))
+    return pd.Series(list(records), dtype=object)

@@ -23,7 +23,7 @@ MIN_TIME_SKILL = 0.2  # correlation of the changes at each station
 def make_folds(groups: np.ndarray, count: int = FOLDS, seed: int = 0) -> Folds:
     """Whole groups in a random order, each to the fold that holds the fewest rows so far."""
     sizes = np.bincount(groups)
-    held = np.zeros(min(count, np.count_nonzero(sizes)), int)
+    held = np.zeros(min(count, int(np.count_nonzero(sizes))), int)
     fold_of = np.zeros_like(sizes)
     for group in np.random.default_rng(seed).permutation(np.flatnonzero(sizes)):
         fold_of[group] = held.argmin()

@@ -154,15 +154,16 @@ def _write_netcdf(dataset: xr.Dataset, path: Path) -> None:
         dataset = dataset.assign_coords(
             season=numbered, season_name=("season", names, {"long_name": "season"})
         )
+    dataset = dataset.assign_coords(
+        {name: texts.astype(object) for name, texts in dataset.variables.items() if texts.dtype.kind == "T"}
+    )
     encoding: dict[Any, dict[str, Any]] = {}
-    for name, variable in list(dataset.variables.items()):
+    for name, variable in dataset.variables.items():
         variable.attrs = {
             key: np.array(value, variable.dtype) if key in ("flag_values", "flag_masks") else value
             for key, value in variable.attrs.items()
         }
-        if variable.dtype.kind == "T":
-            dataset[name] = variable.astype(object)
-        elif variable.dtype.kind == "M":
+        if variable.dtype.kind == "M":
             variable.attrs["units_metadata"] = "leap_seconds: none"
             encoding[name] = {"units": "seconds since 1970-01-01", "dtype": "float64", "_FillValue": None}
         elif name in dataset.dims:
