@@ -18,7 +18,7 @@ def build(folder, size, days):
 
     import chla_cloud as cc
     from chla_cloud.catalog.scenes import Pass
-    from chla_cloud.cube.cube import CONTEXT, RASTERS, Cube
+    from chla_cloud.cube.cube import DAILY_ARRAYS, Cube
 
     archive, area = simulated_archive(12, size)
     settings = {
@@ -40,7 +40,7 @@ def build(folder, size, days):
     new = sorted(spread - {one_pass.day for one_pass in passes})
     cube.extend_to(new[-1])
     for day, model in zip(new, np.random.default_rng(0).integers(len(passes), size=len(new)), strict=True):
-        for name in (*RASTERS, CONTEXT):
+        for name in DAILY_ARRAYS:
             chunks = cube.path / name / "c"
             (chunks / str(cube.slot(day))).symlink_to(str(cube.slot(passes[model].day)))
     cube.publish((Pass(day, passes[0].scenes), {}) for day in new)

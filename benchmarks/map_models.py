@@ -20,9 +20,9 @@ models |= {
     "cnn": cc.train(simulated_matchups(BANDS, 150), kind="cnn"),
 }
 usage = {}
-for name in ("gbdt-paper", *models):  # the first run only warms the caches
+for name in models:  # after map_process.py, so that the caches are warm
     models[name].save(archive / "model.safetensors")
-    last = "2020-06-30" if name == "cnn" else "2025-12-31"
+    last = "2021-12-31" if name == "cnn" else "2025-12-31"
     usage[name] = time_map(
         archive, area, archive / "model.safetensors", DATA / "ours", mask_ready=True, last=last
     )

@@ -146,3 +146,17 @@ def test_the_users_client_does_the_work(lake):
         )
         same_days(cc.open_cube(lake.folder / "out").load(), expected)
         assert client.status == "running"
+
+
+def test_a_day_keeps_its_values_until_its_reprocessed_scene_can_be_read(lake):
+    lake.add("2022-06-01", lake.scene(4))
+    old = lake.mapped()
+    path = lake.file(
+        lake.add("2022-06-01", lake.scene(20), name="b", **{"s2:processing_baseline": "05.00"}), "B04"
+    )
+    whole = path.read_bytes()
+    path.write_bytes(whole[:300])
+    assert chla("map", lake.job_file()).exit_code == 1
+    same_days(cc.open_cube(lake.folder / "out").load(), old)
+    path.write_bytes(whole)
+    same_days(lake.mapped(), lake.mapped(output="fresh"))

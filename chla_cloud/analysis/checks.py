@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import stdtr
 
 from chla_cloud.models.validation import MIN_TIME_SKILL
 
@@ -41,8 +41,8 @@ def _regress(target: pd.Series, *terms: pd.Series) -> Fit:
     effective = (1 - persistence) / (1 + persistence)
     freedom = max(len(target) - design.shape[1], 1)
     errors = np.sqrt(squares / freedom / effective * (inverse**2).sum(axis=1))[: len(terms)]
-    p_values = 2 * stats.t.sf(
-        np.abs(coefficients[: len(terms)]) / np.maximum(errors, 1e-30), max(freedom * effective, 2)
+    p_values = 2 * stdtr(
+        max(freedom * effective, 2), -np.abs(coefficients[: len(terms)]) / np.maximum(errors, 1e-30)
     )
     return Fit(coefficients[: len(terms)], p_values, squares)
 

@@ -3,7 +3,8 @@
 import json
 import shutil
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from chla_cloud.models.storage import model_from_bytes
 RASTERS = ("chla", "flags")
 # Block means of the clear water's reflectance: the trend checks ask whether sediment or glint changed.
 CONTEXT, CONTEXT_BANDS, CONTEXT_BLOCK = "context/reflectance", ("red", "swir16"), 8
+DAILY_ARRAYS = (*RASTERS, CONTEXT)
 DAYS_PER_CHUNK = 4096
 EPOCH = date(1970, 1, 1)
 CALENDAR = {"calendar": "proleptic_gregorian", "units_metadata": "leap_seconds: none"}
@@ -123,7 +125,7 @@ class Cube:
         published: Any = stores.open_store(self.path)["time"]
         if length <= published.shape[0]:
             return
-        for name in (*RASTERS, CONTEXT, *RECORDS, "time"):
+        for name in (*DAILY_ARRAYS, *RECORDS, "time"):
             array = self._array(name)
             array.resize((length, *array.shape[1:]))
         self._array("time")[:] = (self.first_day - EPOCH).days + np.arange(length)
@@ -153,8 +155,29 @@ class Cube:
         observed = self._read("observed")
         self._write_records({slot: empty for slot in slots if observed[slot]}, reversed(RECORDS))
         for slot in slots:
-            for name in (*RASTERS, CONTEXT):
+            for name in DAILY_ARRAYS:
                 shutil.rmtree(self.path / name / "c" / str(slot), ignore_errors=True)
+
+    @contextmanager
+    def spare(self) -> Iterator[Path]:
+        """Empty arrays like the cube's, in which a day is mapped again while its old values stay readable."""
+        spare = self.path.with_name(".remapped")
+        shutil.rmtree(spare, ignore_errors=True)
+        for name in DAILY_ARRAYS:
+            (spare / name).mkdir(parents=True)
+            shutil.copy(self.path / name / "zarr.json", spare / name)
+        try:
+            yield spare
+        finally:
+            shutil.rmtree(spare, ignore_errors=True)
+
+    def take_over(self, day: date, spare: Path) -> None:
+        """Put a day's new values in the place of its old ones. It must then be published."""
+        self.withdraw([day])
+        for chunks in (Path(name, "c", str(self.slot(day))) for name in DAILY_ARRAYS):
+            if (spare / chunks).exists():
+                (self.path / chunks).parent.mkdir(exist_ok=True)
+                (spare / chunks).rename(self.path / chunks)
 
     def _write_records(self, records: Mapping[int, tuple[Any, ...]], order: Iterable[str]) -> None:
         if records:

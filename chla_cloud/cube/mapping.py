@@ -14,7 +14,7 @@ import shapely
 from chla_cloud.catalog.scenes import Pass
 from chla_cloud.cluster import Workers, with_progress
 from chla_cloud.cube import stores
-from chla_cloud.cube.cube import CONTEXT, CONTEXT_BANDS, CONTEXT_BLOCK, RASTERS, Cube
+from chla_cloud.cube.cube import CONTEXT_BANDS, CONTEXT_BLOCK, DAILY_ARRAYS, Cube
 from chla_cloud.cube.water_store import WaterMask
 from chla_cloud.errors import ReadError
 from chla_cloud.flags import NO_VALUE
@@ -33,7 +33,6 @@ DROPPED_BITS = 13  # of 23: values stay within 0.05%, and compress to half
 class Mapper:
     """What all the tasks share."""
 
-    cube: Path
     water: WaterMask
     masking: Masking
     model: Model
@@ -42,41 +41,52 @@ class Mapper:
 
 class MapTask(NamedTuple):
     part: Pass  # the scenes that touch the tiles
-    slot: int
     tiles: list[Window]
+    store: Path
+    slot: int
 
 
 def map_passes(cube: Cube, mapper: Mapper, passes: Sequence[Pass], workers: Workers) -> dict[date, str]:
-    """Map the passes, and say why any failed. A day is published once all its tasks are done."""
+    """Map the passes, and say why any failed. A day is published, or replaced, once all its tasks are done."""
     cube.extend_to(passes[-1].day)
-    cube.withdraw(one_pass.day for one_pass in passes)
-    by_day = {one_pass.day: one_pass for one_pass in passes}
-    tasks = list(_plan_tasks(cube, mapper.water, passes))
-    remaining = Counter(task.part.day for task in tasks)
+    by_day, earlier = {one_pass.day: one_pass for one_pass in passes}, cube.observed().keys()
+    cube.withdraw(by_day.keys() - earlier)  # what an interrupted run left
     scaling: defaultdict[date, dict[str, str]] = defaultdict(dict)
     failures: dict[date, str] = {}
-    done = [day for day in by_day if not remaining[day]]
-    published_at = time.monotonic()
-    try:
-        for task, result in with_progress(workers.run(map_tiles, mapper, tasks), len(tasks), "Mapping"):
-            day = task.part.day
-            remaining[day] -= 1
-            if isinstance(result, ReadError):
-                failures[day] = str(result)
-            else:
-                scaling[day] |= result
-            if not remaining[day] and day not in failures:
-                done.append(day)
-            if time.monotonic() - published_at > PUBLISH_EVERY:
-                cube.publish((by_day[day], scaling.pop(day, {})) for day in done)
-                done, published_at = [], time.monotonic()
-    finally:
-        cube.publish((by_day[day], scaling[day]) for day in done)
-    cube.withdraw(failures)
+    with cube.spare() as spare:
+        tasks = [
+            MapTask(part, tiles, spare if part.day in earlier else cube.path, cube.slot(part.day))
+            for part, tiles in _share_out(mapper.water, passes)
+        ]
+        remaining = Counter(task.part.day for task in tasks)
+        done, published_at = [day for day in by_day if not remaining[day]], time.monotonic()
+
+        def publish() -> None:
+            days, done[:] = done.copy(), []
+            for day in earlier & set(days):
+                cube.take_over(day, spare)
+            cube.publish((by_day[day], scaling.pop(day, {})) for day in days)
+
+        try:
+            for task, result in with_progress(workers.run(map_tiles, mapper, tasks), len(tasks), "Mapping"):
+                day = task.part.day
+                remaining[day] -= 1
+                if isinstance(result, ReadError):
+                    failures[day] = str(result)
+                else:
+                    scaling[day] |= result
+                if not remaining[day] and day not in failures:
+                    done.append(day)
+                if time.monotonic() - published_at > PUBLISH_EVERY:
+                    publish()
+                    published_at = time.monotonic()
+        finally:
+            publish()
+    cube.withdraw(failures.keys() - earlier)
     return dict(sorted(failures.items()))
 
 
-def _plan_tasks(cube: Cube, water: WaterMask, passes: Sequence[Pass]) -> Iterator[MapTask]:
+def _share_out(water: WaterMask, passes: Sequence[Pass]) -> Iterator[tuple[Pass, list[Window]]]:
     groups = defaultdict(list)
     for tile in water.tiles:
         groups[tile.top // TILE // TILES_ACROSS_A_TASK, tile.left // TILE // TILES_ACROSS_A_TASK].append(tile)
@@ -87,13 +97,13 @@ def _plan_tasks(cube: Cube, water: WaterMask, passes: Sequence[Pass]) -> Iterato
     for one_pass in passes:
         for key, tiles in groups.items():
             if (part := one_pass.over(outlines[key])).scenes:
-                yield MapTask(part, cube.slot(one_pass.day), tiles)
+                yield part, tiles
 
 
 def map_tiles(mapper: Mapper, task: MapTask) -> dict[str, str]:
     """Write the task's tiles, and return its items' scaling."""
     chla_store, flags_store, context_store = (
-        stores.open_raster(mapper.cube / name, "r+") for name in (*RASTERS, CONTEXT)
+        stores.open_raster(task.store / name, "r+") for name in DAILY_ARRAYS
     )
     margin = mapper.model.estimator.window // 2
     with PassReader(task.part, mapper.masking, mapper.model.bands) as reader:

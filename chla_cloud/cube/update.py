@@ -102,7 +102,7 @@ def _update_folder(
     if due:
         log.info("Mapping %d of %d passes.", len(due), len(listing))
         masking = Masking(water.grid, job.mask.shore_m, job.mask.max_swir)
-        failed = map_passes(cube, Mapper(cube.path, water, masking, model, job.device), due, workers)
+        failed = map_passes(cube, Mapper(water, masking, model, job.device), due, workers)
     mapped = [one_pass.day for one_pass in due if one_pass.day not in failed]
     return Update(mapped, withdrawn, failed, len(cube.observed()), model)
 
