@@ -13,7 +13,7 @@ import pandas as pd
 from chla_cloud.catalog.listing import Listing, search
 from chla_cloud.cluster import Workers
 from chla_cloud.cube.update import ensure_water_mask
-from chla_cloud.cube.water_store import WaterMask
+from chla_cloud.cube.water_store import WaterMask, water_recipe
 from chla_cloud.errors import InputError
 from chla_cloud.field.matchups import match_samples
 from chla_cloud.field.patches import Cutter
@@ -91,13 +91,12 @@ class Calibration:
         if not self.is_trained:
             return self.given_model
         path = self.job.output / MODEL_FILE
-        rebuilding = water is not None and water.path.parent != self.job.output
-        if (
-            path.exists()
-            and not rebuilding
-            and (saved := load_model(path)).about.get("trained_as") == self.model_name
-        ):
-            return saved
+        saved = load_model(path) if path.exists() else None
+        if saved and saved.about.get("trained_as") == self.model_name:
+            # A new cube takes the saved model only if it saw the same imagery; a rebuild never does.
+            same_imagery = saved.about.get("trained_on") == self._imagery_name
+            if water is None or (same_imagery and water.path.parent == self.job.output):
+                return saved
         return self.train(self.job.model, water)
 
     def train(self, kind: str, water: WaterMask | None = None) -> Model:
@@ -107,7 +106,11 @@ class Calibration:
         model = train(table, self.job.sensor, kind, start_from="general", **options)
         if model.validation.get("beats_baseline") is not False:  # training has warned of the other case
             log.info("%s", accuracy_in_words(model))
-        about = {"trained_as": self._trained_name(kind)} | ({"simulated": True} if self.is_simulated else {})
+        about: dict[str, Any] = {
+            "trained_as": self._trained_name(kind),
+            "trained_on": self._imagery_name,
+            "simulated": self.is_simulated,
+        }
         return replace(model, about=model.about | about)
 
     def options(self) -> dict[str, Any]:
@@ -137,6 +140,17 @@ class Calibration:
         return "lon" in self.samples and all(
             scene.id.startswith("SIMULATED") for scene in self.listing.scenes
         )
+
+    @property
+    def _imagery_name(self) -> str:
+        if "lon" not in self.samples:
+            return ""
+        seen = [
+            water_recipe(self.job, self.listing.area),
+            self.job.mask.max_swir,
+            [one.item_ids for one in self.listing],
+        ]
+        return hashlib.sha256(json.dumps(seen).encode()).hexdigest()[:16]
 
     def _trained_name(self, kind: str) -> str:
         settings = [self.job.matchup.model_dump(), self.job.training.model_dump()]

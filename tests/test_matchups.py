@@ -144,3 +144,11 @@ def test_a_ready_made_table_trains_compares_and_explains_without_imagery(lake):
     assert set(json.loads(chla("explain", job, "--json").stdout)) == {"blue", "green", "red", "rededge1"}
     for name in ("compare/models.csv", "compare/predicted.png", "compare/spectra.png", "explain/shap.png"):
         assert (lake.folder / "out" / name).stat().st_size > 500
+
+
+def test_samples_far_from_every_pass_give_an_account_and_no_model(lake):
+    lake.add("2021-06-10")
+    job = lake.job_file(**write_samples(lake, [("a", "2021-01-10", 30, 40, 5)]))
+    assert json.loads(chla("matchup", job, "--json").stdout)["removed"]["no pass in the time window"] == 1
+    result = chla("run", job)
+    assert (result.exit_code, "widen `matchup`" in result.stderr) == (2, True)

@@ -59,7 +59,8 @@ def zonal(values: xr.DataArray, zones: "str | os.PathLike[str] | Any", *, bloom:
 def windows(shape: tuple[int, ...], size: int = 256) -> Iterator[tuple[slice, slice]]:
     """Windows of a (time, y, x) array that fit in memory with all their dates."""
     height = size
-    while height > 1 and 4 * shape[0] * height * size > WINDOW_BYTES:
+    # Each halving decodes the stored chunks once more, so the second waits for twice the memory.
+    while height > 1 and 4 * shape[0] * height * size > WINDOW_BYTES * min(size // height, 2):
         height //= 2
     for top in range(0, shape[1], height):
         for left in range(0, shape[2], size):

@@ -139,6 +139,8 @@ def foreign_record(path: Path, variable: str | None) -> Record:
             f"Say which variable of {path} is Chl-a, with --variable. {suggest(variable or '', series)}"
         )
     values = dataset[variable or likely[0]]
+    if "observed" in values.coords:  # one of ours, where other days may be half written
+        values = values.isel(time=values.observed.values)
     values = values.rename(
         {dim: "time" for dim in values.indexes if dim != "time" and values[dim].dtype.kind == "M"}
     )
