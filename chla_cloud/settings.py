@@ -68,7 +68,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(
-            f"{path}, line {line}: {error.problem}. Write one 'key: value' a line, indented with spaces."
+            f"{path}, line {line}: {error.problem}. Write one 'key: value' a line, "
+            "with plain spaces: no tabs, and none of the no-break spaces that pasted text may hold."
         ) from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
