@@ -1,5 +1,6 @@
 """Models side by side, on the same folds, beside the guesses that they must beat."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -28,6 +29,8 @@ from chla_cloud.models.validation import (
     predict_rows,
 )
 from chla_cloud.sensors import sensor_named
+
+log = logging.getLogger(__name__)
 
 BASELINE = "station climatology"
 PAPERS_SPLIT = "random 70/30"
@@ -78,6 +81,7 @@ def compare(
 
     rows = []
     for split, folds in splits.items():
+        log.info("Validating %d models on %s.", len(fits), split)
         rows.append(
             {"split": split, "model": BASELINE} | metrics(climatology_held_out(data, folds), data.chla)
         )
@@ -180,6 +184,7 @@ def _patch_table(
     rows = []
     for kind in [kind for kind in kinds or () if kind.startswith("cnn")] or ["cnn-paper", "cnn"]:
         for size in sizes:
+            log.info("Training %s on patches of %d pixels.", kind, size)
             predicted = predict_held_out(
                 replace(usual, kind=kind, patch_size=size), data, splits[PAPERS_SPLIT]
             )
