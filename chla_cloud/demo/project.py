@@ -45,6 +45,7 @@ sensor: sentinel-2
 output: out
 catalog: simulated/items.json
 samples: simulated/samples.csv
+model: gbdt
 zones: simulated/zones.geojson
 """
 

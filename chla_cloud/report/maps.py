@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -28,6 +29,7 @@ BACKDROP = {
     Surface.narrow_water: (NO_VALUE, None),
     Surface.water: (NO_VALUE, "no value"),
 }
+FILLED = "#ff7f0e"  # shows on the darkest green too
 METRES_A_DEGREE = 111_195
 
 
@@ -47,8 +49,9 @@ def draw_maps(output: Path, *, fill: bool) -> None:
         figure.savefig(output / name, dpi=150)
 
 
+@matplotlib.rc_context({"hatch.color": FILLED})
 def _mean_map(surface: xr.DataArray, mean: xr.DataArray, fill: bool) -> Figure:
-    keys = [Patch(facecolor="white", edgecolor="black", hatch="////", label="filled for display")] * fill
+    keys = [Patch(facecolor="white", edgecolor=FILLED, hatch="////", label="filled for display")] * fill
     figure, axes = _base_map(surface, "Mean chlorophyll-a", keys)
     if not mean.count():
         _notice(axes, "No water was seen clear.")
