@@ -128,7 +128,7 @@ class Calibration:
         job, listing = self.job, self.listing
         water = water or ensure_water_mask(job.output, listing, self.workers)
         bands = tuple(common_bands(listing, self.sensor.bands))
-        cutter = Cutter(water, Masking(water.grid, job.mask.shore_m, job.mask.max_swir), bands)
+        cutter = Cutter(water, Masking.of(job, water.grid), bands)
         cache = job.output / "patches.safetensors"
         table = match_samples(self.samples, listing, cutter, job_zones(job), cache, self.workers)
         write_table(job.output / "matchups.csv", table.drop(columns="patch"))

@@ -17,6 +17,7 @@ from chla_cloud.catalog.listing import Listing
 from chla_cloud.cluster import Workers
 from chla_cloud.cube.records import Record, foreign_record, job_record
 from chla_cloud.cube.results import ZONE_TRENDS, update_results
+from chla_cloud.cube.stores import CUBE
 from chla_cloud.cube.update import Update, update_cube
 from chla_cloud.errors import InputError, UnfinishedError, redact
 from chla_cloud.job import AnalysisSettings, Job
@@ -59,7 +60,7 @@ def analyse_cube(
     except pydantic.ValidationError as error:
         raise InputError(explain(error)) from None
     record = foreign_record(path, variable)
-    if (output / "chla.zarr").exists():
+    if (output / CUBE).exists():
         raise InputError(f"{output} holds the results of a job. Give --output another folder.")
     outlines = named_zones(zones) if zones else {WHOLE_AREA: record.geography.outline}
     with holding(output), Workers("local") as workers:

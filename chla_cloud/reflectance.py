@@ -27,7 +27,7 @@ def open_reflectance(job: Job, *, bands: Sequence[str] | None = None) -> xr.Data
     chosen = _chosen_bands(listing, bands, sensor.bands)
     with holding(job.output), Workers(job.cluster) as workers:
         water = ensure_water_mask(job.output, listing, workers)
-    masking = Masking(water.grid, job.mask.shore_m, job.mask.max_swir)
+    masking = Masking.of(job, water.grid)
     return lazy_reflectance(listing, sensor, chosen, masking, water.read)
 
 

@@ -26,7 +26,7 @@ def open_cube(
     The default `chunks` (days, rows, columns) suit statistics along time: they need no rechunk across space.
     """
     path = output.output if isinstance(output, Job) else Path(output).expanduser()
-    path = (path if path.name == "chla.zarr" else path / "chla.zarr").resolve()
+    path = (path if path.name == stores.CUBE else path / stores.CUBE).resolve()
     stores.open_store(path)
     stored = xr.open_zarr(path, chunks=None)
     slots = np.flatnonzero(stored.observed.values)

@@ -108,7 +108,7 @@ def job_record(job: Job) -> CubeRecord:
     if not any(chosen):
         raise InputError(f"The cube in {job.output} holds none of the job's days. Run `chla map` first.")
     coordinates = cube.coords.to_dataset().isel(time=chosen)
-    stored = Cube(job.output / "chla.zarr")
+    stored = Cube(job.output / stores.CUBE)
     slots = np.array([stored.slot(day) for day in days[chosen]])
     return CubeRecord(
         values=ObservedDays(stored.path, "chla", slots),

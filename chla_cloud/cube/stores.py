@@ -17,6 +17,7 @@ from chla_cloud import __version__
 from chla_cloud.errors import InputError
 from chla_cloud.imagery.grid import TILE, Grid
 
+CUBE, WATER = "chla.zarr", "water.zarr"
 FORMAT_VERSION = 1
 CHUNK = 256  # pixels; all the dates of so small a window fit in memory
 GEOREFERENCE = {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"}

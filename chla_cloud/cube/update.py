@@ -13,6 +13,7 @@ from chla_cloud.cluster import Workers
 from chla_cloud.cube import stores
 from chla_cloud.cube.cube import Cube
 from chla_cloud.cube.mapping import Mapper, map_passes
+from chla_cloud.cube.stores import CUBE, WATER
 from chla_cloud.cube.water_store import WaterMask, build_water_mask, water_recipe
 from chla_cloud.errors import InputError
 from chla_cloud.imagery.reader import Masking
@@ -20,7 +21,6 @@ from chla_cloud.models.model import Model
 
 log = logging.getLogger(__name__)
 
-CUBE, WATER = "chla.zarr", "water.zarr"
 STAGING = ".reprocess"
 WHOLE = "whole"  # a file in the staging folder, once its stores are ready to move
 
@@ -101,7 +101,7 @@ def _update_folder(
     failed = {}
     if due:
         log.info("Mapping %d of %d passes.", len(due), len(listing))
-        masking = Masking(water.grid, job.mask.shore_m, job.mask.max_swir)
+        masking = Masking.of(job, water.grid)
         failed = map_passes(cube, Mapper(water, masking, model, job.device), due, workers)
     mapped = [one_pass.day for one_pass in due if one_pass.day not in failed]
     return Update(mapped, withdrawn, failed, len(cube.observed()), model)

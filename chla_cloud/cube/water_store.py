@@ -105,7 +105,7 @@ def build_water_mask(path: Path, listing: Listing, workers: Workers) -> WaterMas
     job = listing.job
     listing.require_bands(mask_bands(listing.bands), "the mask")
     grid = plan_grid(listing.area, listing.scenes, job.pixel_size)
-    masking = Masking(grid, job.mask.shore_m, job.mask.max_swir)
+    masking = Masking.of(job, grid)
     counts, digests = np.zeros(len(Surface), int), {}
     with stores.replacing(path) as partial:
         group = stores.create_store(partial, grid, stores.common_attributes("Fixed water mask"))

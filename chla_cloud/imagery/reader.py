@@ -12,6 +12,7 @@ from chla_cloud.catalog.scenes import Pass
 from chla_cloud.flags import BRIGHT, NO_DATA, has_value
 from chla_cloud.imagery.grid import Grid, Window
 from chla_cloud.imagery.scene_reader import SceneReader, View, quality_band
+from chla_cloud.job import Job
 from chla_cloud.masks.spatial import Reach, grow
 from chla_cloud.masks.spectral import combine, mask_bands
 from chla_cloud.masks.surface import Surface, apply_surface, flag_own_shoreline, is_mapped
@@ -24,6 +25,10 @@ class Masking:
     grid: Grid
     shore_m: float
     max_swir: float
+
+    @classmethod
+    def of(cls, job: Job, grid: Grid) -> "Masking":
+        return cls(grid, job.mask.shore_m, job.mask.max_swir)
 
     @cached_property
     def reach(self) -> Reach:

@@ -20,7 +20,7 @@ from rasterio.warp import transform_bounds
 from chla_cloud.analysis.geography import spatial_dims
 from chla_cloud.cube.reading import open_cube
 from chla_cloud.cube.results import SEASONS, SUMMARY, TREND
-from chla_cloud.cube.stores import replacing
+from chla_cloud.cube.stores import CUBE, replacing
 from chla_cloud.errors import InputError
 from chla_cloud.job import Job
 from chla_cloud.output import holding
@@ -40,7 +40,7 @@ def export(source: Job | str | os.PathLike[str], *, daily: bool = False) -> Path
         datasets = {
             name.removesuffix(".zarr"): xr.open_zarr(output / name) for name in (SUMMARY, SEASONS, TREND)
         }
-        if (output / "chla.zarr").exists():
+        if (output / CUBE).exists():
             datasets["chla"] = open_cube(output, chunks=(1, 1024, 1024)).drop_vars(
                 ["chla_low", "chla_high"], errors="ignore"
             )

@@ -16,7 +16,7 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from chla_cloud.analysis.fill import fill_gaps
 from chla_cloud.analysis.geography import Geography
 from chla_cloud.cube.results import SUMMARY, TREND
-from chla_cloud.cube.update import WATER
+from chla_cloud.cube.stores import WATER
 from chla_cloud.masks.surface import Surface, is_water
 from chla_cloud.report.colours import NO_VALUE, NOT_SIGNIFICANT, chla_scale, sample, trend_scale
 
