@@ -88,7 +88,7 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("chla-d
         job = cc.Job.load(write_demo(folder))
         cc.run(job)
         typer.echo(
-            f"The simulated coast's job is {folder / 'job.yaml'}; its maps are in {job.output / 'maps'}"
+            f"The simulated coast's job is {folder / 'job.yaml'}; its maps are in {job.folder / 'maps'}"
         )
 
 
@@ -131,7 +131,7 @@ def matchup(path: JobFile, as_json: AsJson = False) -> None:
         table = cc.matchups(job)
         summary = table.attrs.get("summary")
         where = (
-            f"They are in {job.output / 'matchups.csv'}"
+            f"They are in {job.folder / 'matchups.csv'}"
             if summary
             else "The samples hold their reflectance already."
         )
@@ -146,11 +146,11 @@ def train(
 ) -> None:
     """Train and validate a model on the samples."""
     with _reporting():
-        from chla_cloud.calibration_steps import train_job
+        from chla_cloud.steps.calibration_commands import train_job
 
         job = cc.Job.load(path)
         model = train_job(job, kind and kind.lower())
-        text = f"The model is {job.output / 'model.safetensors'}"
+        text = f"The model is {job.folder / 'model.safetensors'}"
         text += f". To map with it, set `model: {kind}` in the job." if kind not in (None, job.model) else ""
         _show(
             {"kind": model.kind, "bands": model.bands, "interval": model.interval} | model.validation,
@@ -171,8 +171,8 @@ def compare(
 ) -> None:
     """Validate many kinds of model side by side."""
     with _reporting():
-        from chla_cloud.calibration_steps import compare_job
         from chla_cloud.report.text import describe_comparison
+        from chla_cloud.steps.calibration_commands import compare_job
 
         sizes = patch_sizes.replace(",", " ").split()
         if not all(size.isdecimal() for size in sizes):
@@ -184,7 +184,7 @@ def compare(
         records = {name: json.loads(table.to_json(orient="records")) for name, table in tables.items()}
         _show(
             records,
-            f"{describe_comparison(tables)}\nTables and figures are in {job.output / 'compare'}",
+            f"{describe_comparison(tables)}\nTables and figures are in {job.folder / 'compare'}",
             as_json,
         )
 
@@ -193,12 +193,12 @@ def compare(
 def explain(path: JobFile, as_json: AsJson = False) -> None:
     """Show which bands the job's model goes by, as SHAP values."""
     with _reporting():
-        from chla_cloud.calibration_steps import explain_job
+        from chla_cloud.steps.calibration_commands import explain_job
 
         job = cc.Job.load(path)
         sizes = explain_job(job).abs().mean().sort_values(ascending=False)
         text = f"Mean absolute SHAP value, mg/m3\n{sizes.to_string(float_format='{:.3g}'.format)}"
-        _show(sizes.to_dict(), f"{text}\nThe figure is {job.output / 'explain/shap.png'}", as_json)
+        _show(sizes.to_dict(), f"{text}\nThe figure is {job.folder / 'explain/shap.png'}", as_json)
 
 
 @app.command("map")
@@ -206,13 +206,13 @@ def map_cube(path: JobFile, reprocess: Reprocess = False, as_json: AsJson = Fals
     """Build the Chl-a cube, or bring it up to date."""
     with _reporting():
         job = cc.Job.load(path)
-        _show(cc.map(job, reprocess=reprocess), f"The cube is {job.output / 'chla.zarr'}", as_json)
+        _show(cc.map(job, reprocess=reprocess), f"The cube is {job.folder / 'chla.zarr'}", as_json)
 
 
 @app.command()
 def analyse(
     path: Annotated[Path, typer.Argument(metavar="JOB|CUBE", help="A job file, or any NetCDF or Zarr cube.")],
-    output: Annotated[Path | None, typer.Option(help="For a cube: the folder for the results.")] = None,
+    output: Annotated[str | None, typer.Option(help="For a cube: the folder for the results.")] = None,
     variable: Annotated[str | None, typer.Option(help="For a cube: its Chl-a variable.")] = None,
     zones: Annotated[Path | None, typer.Option(help="For a cube: polygons to report on.")] = None,
     method: Annotated[str | None, typer.Option(help="For a cube: the trend method.")] = None,
@@ -221,16 +221,19 @@ def analyse(
 ) -> None:
     """Work out trends, seasons, blooms and a verdict for each zone."""
     with _reporting():
-        from chla_cloud.pipeline import analyse_cube
+        from chla_cloud.steps.pipeline import analyse_cube
+        from chla_cloud.storage.places import place_of
 
         if path.is_dir() or path.suffix.lower() in (".nc", ".nc4", ".cdf", ".zarr"):
-            output = output or Path(f"{path.resolve().stem}-analysis")
-            verdicts = analyse_cube(path, output, variable, zones, trend={"method": method}, bloom=bloom)
+            output = output or f"{path.resolve().stem}-analysis"
+            verdicts = analyse_cube(
+                path, place_of(output), variable, zones, trend={"method": method}, bloom=bloom
+            )
         elif (output, variable, zones, method, bloom) != (None,) * 5:
             raise InputError("Those options are for a cube. For a job, set them in the job file.")
         else:
             job = cc.Job.load(path)
-            output, verdicts = job.output, cc.analyse(job)
+            output, verdicts = str(job.output), cc.analyse(job)
         _show(json.loads(verdicts.to_json(orient="records")), f"The results are in {output}", as_json)
 
 
@@ -242,6 +245,16 @@ def export(
     """Write the results as COGs, CF NetCDF and STAC items."""
     with _reporting():
         typer.echo(f"The files are in {cc.export(path if path.is_dir() else cc.Job.load(path), daily=daily)}")
+
+
+@app.command()
+def status(path: JobFile, as_json: AsJson = False) -> None:
+    """Show what is done, failed and stale. Changes nothing."""
+    with _reporting():
+        from chla_cloud.report.text import describe_status
+
+        state = cc.status(cc.Job.load(path))
+        _show(state, describe_status(state), as_json)
 
 
 @app.command()

@@ -1,18 +1,21 @@
-"""Running tasks on a Dask cluster, a bounded number at a time."""
+"""Running tasks on this machine's threads or on a Dask cluster, a bounded number at a time."""
 
 import logging
+import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import dask.config
 from dask.system import CPU_COUNT
 
-from chla_cloud.errors import InputError, ReadError, redact
+from chla_cloud import __version__
+from chla_cloud.errors import InputError, ReadError, UnfinishedError, redact
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -24,83 +27,155 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 TASKS_PER_THREAD = 3
-LOG_EVERY = 30  # seconds
-# The samplers would take the GIL from the tasks a hundred times a second.
-QUIET_LOCAL_CLUSTER = {
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.admin.tick.interval": "500ms",
-}
+NETWORK_THREADS = int(os.environ.get("NT", 3))  # a core, where tasks wait for a server
+RECOUNT_EVERY = 1  # seconds; workers come and go
+
+
+class Demand(NamedTuple):
+    """What the tasks ask of the imagery's server."""
+
+    remote: bool = False
+    connections: int | None = None  # at most; a task then uses one at a time
+
+
+LOCAL_FILES = Demand()
+THIS_MACHINE = "threads"  # as a cluster: whatever client or scheduler there may be
 
 
 class Workers(ExitStack):
-    """The job's cluster: its address, else the user's current client, else threads on this machine.
+    """The job's cluster. Nothing starts until there is work, and only what was started here is closed on exit."""
 
-    Nothing starts until there is work, and only what was started here is closed on exit.
-    """
-
-    def __init__(self, cluster: str) -> None:
+    def __init__(self, cluster: str = "local", size: int = 1) -> None:
         super().__init__()
-        self.cluster = cluster
+        self.cluster, self.size = cluster, size
 
     @cached_property
-    def client(self) -> "Client":
-        from distributed import Client, LocalCluster, default_client
+    def client(self) -> "Client | None":
+        """For `local`: the user's current client, else the scheduler that the environment names, else none."""
+        if self.cluster == THIS_MACHINE:
+            return None
+        if self.cluster.lower() == "gateway":
+            return self._gateway_client()
+        address = self.cluster
+        if address.lower() == "local":
+            with suppress(KeyError, ValueError):  # it loads slowly, and without it there is no client
+                return sys.modules["distributed"].default_client()
+            if not (address := dask.config.get("scheduler-address", None)):
+                return None
+        from distributed import Client
 
-        if self.cluster.lower() != "local":
-            try:
-                return self.enter_context(Client(self.cluster, set_as_default=False))
-            except (OSError, ValueError) as error:
-                raise InputError(
-                    f"Cannot reach a Dask scheduler at {redact(self.cluster)}: {redact(error)}. "
-                    "Give `cluster` an address like tcp://host:8786, or leave it out to run here."
-                ) from None
         try:
-            return default_client()
-        except ValueError:
-            self.enter_context(dask.config.set(QUIET_LOCAL_CLUSTER))
-        # Failures come back to us, and the rest is of no interest for a cluster of our own.
-        chatter = logging.getLogger("distributed")
-        self.callback(chatter.setLevel, chatter.level)
-        chatter.setLevel(logging.CRITICAL)
-        cluster = LocalCluster(
-            n_workers=1,
-            threads_per_worker=CPU_COUNT,
-            processes=False,
-            protocol="tcp://",
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            memory_limit=0,
-        )
-        return self.enter_context(Client(self.enter_context(cluster), set_as_default=False))
+            return self.enter_context(Client(address, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot reach a Dask scheduler at {redact(address)}: {redact(error)}. "
+                "Give `cluster` an address like tcp://host:8786, or leave it out to run here."
+            ) from None
+
+    def _gateway_client(self) -> "Client":
+        try:
+            from dask_gateway import Gateway
+        except ImportError:
+            raise InputError(
+                "This needs Dask Gateway. Install chla-cloud with its `gateway` extra."
+            ) from None
+        try:
+            cluster = self.enter_context(self.enter_context(Gateway()).new_cluster())
+        except Exception as error:  # it passes on those of its HTTP client, and raises bare ones
+            raise InputError(
+                f"Dask Gateway gave no cluster: {redact(error)}. Check DASK_GATEWAY__ADDRESS and your login."
+            ) from None
+        cluster.scale(self.size)
+        return self.enter_context(cluster.get_client(set_as_default=False))
 
     def run(
-        self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Iterable[Task]
-    ) -> Iterator[tuple[Task, Result | ReadError]]:
+        self,
+        function: Callable[[Shared, Task], Result],
+        shared: Shared,
+        tasks: Iterable[Task],
+        demand: Demand = LOCAL_FILES,
+    ) -> Generator[tuple[Task, Result | ReadError], None, None]:
         """Each task with its result, as they finish. `shared` travels to each worker once."""
-        from distributed import as_completed
-
+        runner = _OnCluster(self.client, shared, demand) if self.client else _OnThreads(shared, demand)
         waiting = iter(tasks)
-        # A task's result, not scattered data, so that it outlives the loss of a worker.
-        common = self.client.submit(_unpack, _Parcel(shared), pure=False)
-        finished = as_completed(loop=self.client.loop)
-        running: dict[Any, Task] = {}
+        running: dict[Future, Task] = {}
         try:
             while True:
-                threads = sum(self.client.nthreads().values())
-                for task in islice(waiting, max(TASKS_PER_THREAD * max(threads, 1) - len(running), 0)):
-                    future = self.client.submit(
-                        _attempt, function, common, _Parcel(task), pure=False, priority=-time.time()
-                    )
-                    running[future] = task
-                    finished.add(future)
+                for task in islice(waiting, max(runner.capacity() - len(running), 0)):
+                    running[runner.submit(function, task)] = task
                 if not running:
                     return
-                for future in finished.next_batch():
+                for future in wait(running, RECOUNT_EVERY, FIRST_COMPLETED).done:
                     yield running.pop(future), future.result()
         finally:
-            self.client.cancel([common, *running])
+            runner.close()
+
+
+class _OnThreads:
+    def __init__(self, shared: Any, demand: Demand) -> None:
+        self.shared, self.threads = shared, CPU_COUNT * (NETWORK_THREADS if demand.remote else 1)
+        self.pool = ThreadPoolExecutor(min(self.threads, demand.connections or self.threads))
+
+    def capacity(self) -> int:
+        return TASKS_PER_THREAD * self.threads
+
+    def submit(self, function: Callable[[Any, Any], Any], task: Any) -> Future:
+        return self.pool.submit(_attempt, function, self.shared, _Parcel(task))
+
+    def close(self) -> None:
+        self.pool.shutdown(cancel_futures=True)
+
+
+class _OnCluster:
+    def __init__(self, client: "Client", shared: Any, demand: Demand) -> None:
+        self.client, self.limit = client, demand.connections or sys.maxsize
+        # A task's result, not scattered data, so that it outlives the loss of a worker.
+        self.shared = client.submit(_unpack, _Parcel(shared), __version__, pure=False)
+        self.running: set[Any] = set()
+        self.threads, self.counted = -1, 0.0
+
+    def capacity(self) -> int:
+        if time.monotonic() - self.counted > RECOUNT_EVERY:
+            try:
+                threads = sum(self.client.nthreads().values())
+            except (OSError, RuntimeError, AttributeError, CancelledError):
+                raise _lost() from None
+            if self.threads and not threads:
+                log.info("Waiting for a worker to join the cluster.")
+            self.threads, self.counted = threads, time.monotonic()
+        return min(TASKS_PER_THREAD * max(self.threads, 1), self.limit)
+
+    def submit(self, function: Callable[[Any, Any], Any], task: Any) -> Future:
+        from distributed import KilledWorker
+
+        outcome: Future = Future()
+
+        async def fetch() -> None:
+            try:
+                outcome.set_result(await remote)
+            except KilledWorker:
+                outcome.set_result(ReadError("every worker that took this task died, perhaps out of memory"))
+            except ImportError as error:
+                outcome.set_exception(InputError(f"The workers lack a package: {error}. Install it on them."))
+            except BaseException as error:
+                outcome.set_exception(_lost() if remote.cancelled() else error)
+            self.running.discard(remote)
+
+        remote = self.client.submit(
+            _attempt, function, self.shared, _Parcel(task), pure=False, priority=-time.time()
+        )
+        self.running.add(remote)
+        assert self.client.loop
+        self.client.loop.add_callback(fetch)
+        return outcome
+
+    def close(self) -> None:
+        if self.client.status == "running":
+            self.client.cancel([self.shared, *self.running.copy()])
+
+
+def _lost() -> UnfinishedError:
+    return UnfinishedError("The Dask scheduler was lost. What is done is stored: run again to go on.")
 
 
 class _Parcel:
@@ -113,7 +188,11 @@ class _Parcel:
         return id(self)
 
 
-def _unpack(parcel: _Parcel) -> Any:
+def _unpack(parcel: _Parcel, version: str) -> Any:
+    if version != __version__:
+        raise InputError(
+            f"The workers have chla-cloud {__version__}, and this is {version}. Install the same."
+        )
     return parcel.content
 
 
@@ -122,19 +201,3 @@ def _attempt(function: Callable[[Any, Any], Any], shared: Any, task: _Parcel) ->
         return function(shared, task.content)
     except ReadError as error:
         return error
-
-
-def with_progress(items: Iterable[Result], total: int, label: str) -> Iterator[Result]:
-    """A bar on a terminal, and elsewhere a log line now and then."""
-    if sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
-        from rich.console import Console
-        from rich.progress import track
-
-        yield from track(items, label, total, console=Console(stderr=True), transient=True)
-        return
-    last = time.monotonic()
-    for done, item in enumerate(items, start=1):
-        if time.monotonic() - last > LOG_EVERY:
-            last = time.monotonic()
-            log.info("%s: %d of %d", label, done, total)
-        yield item

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, field_validator
 
 from chla_cloud.dates import SEASONS, parse_day
 from chla_cloud.errors import InputError
 from chla_cloud.sensors import SENSORS, sensor_named
 from chla_cloud.settings import Settings, explain, read_yaml
+from chla_cloud.storage.places import Place, place_of
 
 LOOSE_DAY = r"\d{1,4}([-/.]\d\d?[-/.]\d{1,4})|\d{8}|\d\d? \w+ \d{4}|\w+ \d\d?,? \d{4}"
 
@@ -32,6 +33,10 @@ def _name_or_path(value: Any, info: ValidationInfo) -> str:
     if "://" in text:
         return text
     return str(_beside_job(text, info)) if re.search(r"[./\\]", text) else text.lower()
+
+
+def _folder_or_bucket(output: Any, info: ValidationInfo) -> str | Path:
+    return str(place_of(output.strip())) if "://" in str(output) else _beside_job(output, info)
 
 
 def _ids_and_days(entries: Any) -> tuple[str, ...]:
@@ -153,7 +158,7 @@ class Job(AnalysisSettings):
     area: Path | tuple[float, float, float, float]
     dates: tuple[date, date | None]
     sensor: Annotated[str, BeforeValidator(lambda name: sensor_named(name).name)]
-    output: LocalPath
+    output: Annotated[str | Path, PlainValidator(_folder_or_bucket)]
     catalog: NameOrPath = "planetary-computer"
     resolution: float | None = Field(None, ge=5)
     samples: Annotated[
@@ -164,6 +169,7 @@ class Job(AnalysisSettings):
     zones: LocalPath | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cluster: str = "local"
+    workers: int = Field(8, ge=1)
     scenes: SceneSettings = SceneSettings()
     mask: MaskSettings = MaskSettings()
     matchup: MatchupSettings = MatchupSettings()
@@ -188,6 +194,10 @@ class Job(AnalysisSettings):
             )
         except pydantic.ValidationError as error:
             raise InputError(f"{source}: {explain(error)}") from None
+
+    @property
+    def folder(self) -> Place:
+        return place_of(self.output)
 
     @property
     def pixel_size(self) -> float:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 NAME_COLUMNS = ("name", "zone", "bay", "lake", "waterbody", "label", "id")
 WHOLE_AREA = "whole area"
+METRES_A_DEGREE = 111_195
 EDGE_STEP = 0.02  # degrees; a long straight edge bends when it is projected
 
 

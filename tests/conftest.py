@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from support.lake import Lake, chla
+from support.services import Bucket, moto_server, seaweedfs_server
 from support.web import WebServer
 
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_ACCESS_KEY_ID="dummy", AWS_SECRET_ACCESS_KEY="dummy")
@@ -50,9 +51,10 @@ def web(tmp_path):
 @pytest.fixture
 def quick_retries(monkeypatch):
     from chla_cloud.catalog import fetch
-    from chla_cloud.imagery import files
+    from chla_cloud.imagery import files, network
 
     monkeypatch.setattr(files, "RETRY_WAITS", (0.01, 0.01, 0.01))
+    monkeypatch.setattr(network, "STALL_SECONDS", 1)
     monkeypatch.setattr(fetch, "RETRY", fetch.RETRY.new(backoff_factor=0))
 
 
@@ -62,3 +64,28 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     assert chla("demo", folder).exit_code == 0
     return folder / "out"
+
+
+@pytest.fixture(scope="session")
+def moto():
+    with moto_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def seaweedfs(tmp_path_factory):
+    with seaweedfs_server(tmp_path_factory.mktemp("seaweedfs")) as url:
+        yield url
+
+
+@pytest.fixture
+def bucket(request, monkeypatch):
+    """An empty bucket on moto, or on the server that the test names."""
+    endpoint = request.getfixturevalue(getattr(request, "param", "moto"))
+    for name, value in {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_REGION": "us-east-1",
+        "CHLA_LEASE_SECONDS": "3",
+    }.items():
+        monkeypatch.setenv(name, value)
+    return Bucket(endpoint)

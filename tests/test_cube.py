@@ -1,20 +1,17 @@
 import json
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import rioxarray  # noqa: F401
 import xarray as xr
 from distributed import Client
-from support.lake import Lake, chla, paint, simulated_model, snapshot
+from support.lake import Lake, chla, paint, same_days, simulated_model, snapshot
 
 import chla_cloud as cc
 from chla_cloud.imagery.files import RasterFile
-
-
-def same_days(a, b):
-    for name in ("chla", "flags"):
-        xr.testing.assert_identical(a[name], b[name])
 
 
 def test_plain_xarray_opens_a_daily_described_cube(lake):
@@ -160,3 +157,62 @@ def test_a_day_keeps_its_values_until_its_reprocessed_scene_can_be_read(lake):
     same_days(cc.open_cube(lake.folder / "out").load(), old)
     path.write_bytes(whole)
     same_days(lake.mapped(), lake.mapped(output="fresh"))
+
+
+def test_a_reader_follows_a_replaced_day_and_is_told_of_a_rebuild(lake):
+    lake.add("2022-06-01", lake.scene(4))
+    lake.mapped()
+    ours, plain = cc.open_cube(lake.folder / "out"), xr.open_zarr(lake.folder / "out/chla.zarr")
+    lake.add("2022-06-01", lake.scene(20), name="b", **{"s2:processing_baseline": "05.00"})
+    replaced = lake.mapped()
+    assert np.array_equal(ours.chla, replaced.chla, equal_nan=True)
+    lake.add("2022-06-02", lake.scene(9))  # takes the slot of 1 June, once the first day is one later
+    cc.map(lake.job(dates=["2018-01-02", 2025]), reprocess=True)
+    with pytest.raises(cc.UnfinishedError, match="Open it again"):
+        ours.chla.load()
+    assert plain.chla[-1].isnull().all()
+
+
+def test_a_pass_that_the_vote_could_not_read_counts_once_it_can(lake):
+    lake.add("2021-01-01")
+    for month in (2, 3):
+        item = lake.add(f"2021-0{month}-01", paint(lake.scene(), np.s_[:, :30], "soil"))
+    expected = lake.mapped(output="undisturbed")
+    lake.file(item, "SCL").rename(lake.folder / "away")
+    assert chla("map", lake.job_file()).exit_code == 1
+    assert not cc.open_cube(lake.folder / "out").surface.equals(expected.surface)
+    (lake.folder / "away").rename(lake.file(item, "SCL"))
+    same_days(lake.mapped(), expected)
+
+
+def test_status(lake):
+    def state(**settings):
+        return json.loads(chla("status", lake.job_file(**settings), "--json").stdout)
+
+    lake.add("2021-01-01")
+    assert (state()["cube"], state()["due"], (lake.folder / "out").exists()) == (
+        "missing",
+        ["2021-01-01"],
+        False,
+    )
+    cc.run(lake.job())
+    assert [state()[step] for step in ("cube", "analysis")] == ["done", "done"]
+    assert state(bloom=5)["analysis"] == "stale"
+    assert state(resolution=40)["changed"] == ["resolution (from 20 to 40.0)"]
+    lake.file(lake.add("2021-02-01"), "B04").unlink()
+    lake.add("2021-03-01")
+    chla("map", lake.job_file())
+    assert [state()[key] for key in ("cube", "due", "analysis")] == ["stale", ["2021-02-01"], "stale"]
+    assert "Failed on 2021-02-01: cannot read" in chla("status", lake.job_file()).stdout
+
+
+def test_an_output_of_format_1_opens_and_goes_on(lake):
+    shutil.unpack_archive(Path(__file__).with_name("stored") / "format-1.zip", lake.folder)
+    np.testing.assert_allclose(
+        cc.open_cube(lake.folder / "out").chla.mean(("x", "y")), [3.55664, 18.60938], 1e-5
+    )
+    for day, concentration in (("2021-01-01", 4), ("2021-02-01", 20), ("2021-03-01", 9)):
+        lake.add(day, lake.scene(concentration))
+    settings = {"model": "out/model.safetensors"}
+    assert cc.run(lake.job(**settings))["counts"]["mapped"] == 1
+    same_days(lake.mapped(**settings), lake.mapped(**settings, output="fresh"))

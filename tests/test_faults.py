@@ -1,9 +1,5 @@
 """Bad input and failing files: one message, the right status, and earlier results left whole."""
 
-import time
-from collections import Counter
-from datetime import UTC, datetime, timedelta
-
 import filelock
 import numpy as np
 import pytest
@@ -82,57 +78,13 @@ def test_a_broken_scene_fails_alone_and_is_tried_again(lake, damage):
     assert lake.mapped().chla.count() == 2 * 60 * 67
 
 
-def serve_from(lake, web):
-    for asset in lake.add("2021-01-01")["assets"].values():
-        asset["href"] = f"{web.url}/{asset['href']}"
+def test_a_job_past_the_limits_is_refused_with_its_size(lake, web, monkeypatch):
+    from chla_cloud.catalog import listing
 
-
-@pytest.mark.parametrize("status", [403, 404, 429, 503])
-def test_a_passing_network_fault_leaves_no_hole(lake, web, quick_retries, status):
-    serve_from(lake, web)
-    asked = Counter()
-
-    def intercept(request):
-        asked[request.path] += 1
-        return (status, b"") if asked[request.path] <= 2 else None
-
-    web.intercept = intercept
-    assert lake.mapped().chla.count() == 60 * 67
-
-
-@pytest.fixture
-def tokens(lake, web, monkeypatch):
-    """A Planetary Computer whose tokens last a second, though it promises an hour."""
-    from planetary_computer import sas, settings
-
-    monkeypatch.setattr(settings.Settings.get(), "sas_url", f"{web.url}/token")
-    monkeypatch.setattr(sas, "TOKEN_CACHE", {})
-    serve_from(lake, web)
-    provider = f"url: items.json\nstorage: [{{prefixes: '{web.url}/', sign: planetary-computer}}]"
-    (lake.folder / "signed.yaml").write_text(provider)
-
-    def intercept(request):
-        if request.path.startswith("/token"):
-            expiry = datetime.now(UTC) + timedelta(hours=1)
-            return 200, {"token": f"sig=SECRET&at={time.time()}", "msft:expiry": expiry.isoformat()}
-        issued = float(request.path.partition("&at=")[2] or 0)
-        return (403, b"") if time.time() - issued > 1 else None
-
-    web.intercept = intercept
-
-
-def test_links_are_signed_when_they_are_read(lake, tokens, quick_retries):
-    reflectance = cc.open_reflectance(lake.job(catalog="signed.yaml"))
-    time.sleep(1.1)
-    assert reflectance.green.count() == 60 * 67
-
-
-def test_tokens_reach_no_message_or_file(lake, web, tokens, quick_retries):
-    lake.items[0]["assets"]["B05"]["href"] += ".gone?key=SECRET"
-    result = chla("run", lake.job_file(catalog="signed.yaml"))
-    assert result.exit_code == 1
-    assert any("SECRET" in path for path in web.requests)
-    assert "SECRET" not in result.output
-    assert not any(
-        b"SECRET" in path.read_bytes() for path in (lake.folder / "out").rglob("*") if path.is_file()
-    )
+    lake.add("2021-01-01")
+    result = chla("run", lake.job_file(area=[-40, 0, 20, 50], catalog=f"{web.url}/items.json"))
+    assert (result.exit_code, web.requests) == (2, [])
+    assert "spans 8.4e+10 pixels of 20 m, and the limit is 2e+10" in result.stderr
+    lake.add("2021-02-01")
+    monkeypatch.setattr(listing, "MAX_PASSES", 1)
+    assert "at least 2 passes, and the limit is 1" in chla("run", lake.job_file()).stderr

@@ -133,7 +133,7 @@ def test_the_window_changes_no_pixel(tmp_path, with_quality):
     job = lake.job()
     whole = cc.open_reflectance(job).flags[-1].values
     assert all((whole & flag).any() for flag in (Flag.cloud, Flag.shadow, Flag.dry))
-    mask = WaterMask.open(job.output / "water.zarr")
+    mask = WaterMask(job.folder / "water.zarr")
     with PassReader(cc.search(job)[-1], Masking(mask.grid, 60, 0.05)) as reader:
         for top, left in np.ndindex(6, 7):
             window = Window(top * 29, left * 29, top * 29 + 29, left * 29 + 29).clipped(lake.grid.shape)

@@ -83,7 +83,9 @@ def test_no_block_is_decoded_twice_and_a_rerun_reads_only_what_is_new(tmp_path, 
     cc.open_reflectance(lake.job(**settings))
     decoded, decode = Counter(), Blocks._decode
     monkeypatch.setattr(
-        Blocks, "_decode", lambda self, *at: decoded.update([(self._dataset.name, at)]) or decode(self, *at)
+        Blocks,
+        "_decode",
+        lambda self, *at: decoded.update([(self._dataset.name, at[0])]) or decode(self, *at),
     )
     assert len(cc.matchups(lake.job(**settings))) == 40
     lake.add("2021-07-10")

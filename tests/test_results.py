@@ -78,12 +78,8 @@ def test_the_stores_equal_the_functions_from_one_reading(tmp_path, monkeypatch):
     (tmp_path / "zones.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
     cube = lake.mapped()
 
-    reads, read = Counter(), ObservedDays.__getitem__
-    monkeypatch.setattr(
-        ObservedDays,
-        "__getitem__",
-        lambda self, key: reads.update([(self.name, str(key))]) or read(self, key),
-    )
+    reads, read = Counter(), ObservedDays.read
+    monkeypatch.setattr(ObservedDays, "read", lambda self, *key: reads.update([str(key)]) or read(self, *key))
     assert cc.analyse(lake.job(zones="zones.geojson", fill=True)).zone.tolist() == names
     assert set(reads.values()) == {1}
     for store, expected in (

@@ -1,10 +1,12 @@
 """Getting every item of a search, from a STAC API or from static files. All of them, or an error."""
 
 import json
+import time
 import warnings
 from collections.abc import Iterator
 from datetime import date, timedelta
 from pathlib import Path
+from typing import Any
 
 import pystac_client
 import shapely
@@ -16,10 +18,27 @@ from urllib3 import Retry
 from chla_cloud.catalog.items import Json
 from chla_cloud.catalog.providers import Provider, shipped_providers
 from chla_cloud.errors import InputError, UnfinishedError, redact
+from chla_cloud.limits import MAX_ITEMS, require_count
+from chla_cloud.storage.output import explaining
+from chla_cloud.storage.places import BUCKET_SCHEMES, place_of
 
 # 500 is left out: it is how servers refuse a large page, and is met by asking for less.
 RETRY = Retry(total=4, backoff_factor=0.5, status_forcelist=(429, 502, 503, 504), allowed_methods=None)
 MAX_RESTARTS = 7
+
+
+class _PatientIO(StacApiIO):
+    """Also asks again after what urllib3 does not: a body that breaks off or stalls, and a passing 500."""
+
+    def request(self, href: str, *arguments: Any, **options: Any) -> str:
+        for _ in range(2):
+            try:
+                return super().request(href, *arguments, **options)
+            except APIError as error:
+                if getattr(error, "status_code", None) not in (None, 500) or "Max retries" in str(error):
+                    raise
+                time.sleep(RETRY.backoff_factor)
+        return super().request(href, *arguments, **options)
 
 
 def fetch_items(
@@ -31,7 +50,7 @@ def fetch_items(
             f"{redact(provider.url)} has no {sensor} collection. Choose another catalog, or the sensor "
             f"{' or '.join(provider.collections)}."
         )
-    stac_io = StacApiIO(timeout=provider.timeout, max_retries=RETRY)
+    stac_io = _PatientIO(timeout=provider.timeout, max_retries=RETRY)
     try:
         root = _read(stac_io, provider.url, is_root=True)
         if any("item-search" in conformance for conformance in root.get("conformsTo", ())):
@@ -48,7 +67,13 @@ def fetch_items(
 def _read(stac_io: StacApiIO, href: str, *, is_root: bool = False) -> Json:
     remedy = "Give `catalog` a provider's name, the address of a STAC API, or a STAC JSON file."
     try:
-        content = stac_io.read_json(href) if "://" in href else json.loads(Path(href).read_bytes())
+        if href.startswith(BUCKET_SCHEMES):
+            with explaining(place_of(href), InputError, remedy, "read"):
+                content = json.loads(place_of(href).read() or "")
+        else:
+            content = stac_io.read_json(href) if "://" in href else json.loads(Path(href).read_bytes())
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"Cannot read the catalog file {href}: {error.strerror}. {remedy}") from None
     except ValueError:
@@ -105,6 +130,7 @@ def _every_item(search: pystac_client.ItemSearch) -> Iterator[Json]:
     for page in search.pages_as_dicts():
         if promised is None:
             promised = page.get("numberMatched") or page.get("context", {}).get("matched") or 0
+            require_count(promised, MAX_ITEMS, "items")
         seen.update((item.get("collection"), item.get("id")) for item in page["features"])
         yield from page["features"]
     if len(seen) < (promised or 0):

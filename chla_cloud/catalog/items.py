@@ -73,6 +73,7 @@ def resolve_item(item: Json, sensor: Sensor, provider: Provider, base: str = "")
         processed=_processed(item),
         cloud_cover=max(float(properties.get("eo:cloud_cover") or 0), 0),
         footprint=footprint,
+        extent=round(footprint.area, 1),
         crs=projection.get("proj:code") or (f"EPSG:{epsg}" if epsg else projection.get("proj:wkt2")),
         corner=(transform[2], transform[5]) if transform else None,
         sources=sources,

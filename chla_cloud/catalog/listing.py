@@ -1,13 +1,17 @@
 """A job's search: which passes there are, and which items were left out and why."""
 
 import logging
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, overload
 
+import numpy as np
 import shapely
 
 from chla_cloud.catalog.fetch import fetch_items
@@ -17,8 +21,9 @@ from chla_cloud.catalog.scenes import Pass, Scene
 from chla_cloud.dates import solar_day
 from chla_cloud.errors import InputError, redact
 from chla_cloud.job import Job
+from chla_cloud.limits import MAX_ITEMS, MAX_PASSES, require_count, require_pixels
 from chla_cloud.sensors import SENSORS
-from chla_cloud.vectors import area_outline
+from chla_cloud.vectors import METRES_A_DEGREE, area_outline
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +67,17 @@ class Listing(Sequence[Pass]):
             (start, end) for start, end in zip(starts, ends, strict=True) if (end - start).days >= GAP_DAYS
         ]
 
+    def over(self, outline: shapely.Geometry) -> list[Pass]:
+        """The passes, less the scenes that miss a shape in longitude and latitude."""
+        tree, entries = self._index
+        met = (entries[position] for position in np.sort(tree.query(outline, "intersects")).tolist())
+        return [Pass(day, tuple(scene for _, scene in own)) for day, own in groupby(met, itemgetter(0))]
+
+    @cached_property
+    def _index(self) -> tuple[shapely.STRtree, list[tuple[date, Scene]]]:
+        entries = [(one_pass.day, scene) for one_pass in self.passes for scene in one_pass.scenes]
+        return shapely.STRtree([scene.footprint for _, scene in entries]), entries
+
     @cached_property
     def bands(self) -> set[str]:
         """Those that any scene has."""
@@ -95,12 +111,16 @@ class Listing(Sequence[Pass]):
 def search(job: Job) -> Listing:
     """Find a job's passes. Reads no pixels."""
     area = area_outline(job.area)
+    west, south, east, north = area.bounds
+    width = (east - west) * math.cos(math.radians(area.centroid.y))
+    require_pixels(width * METRES_A_DEGREE, (north - south) * METRES_A_DEGREE, job.pixel_size)
     shapely.prepare(area)
     longitude = area.centroid.x
     left_out: dict[str, str] = {}
     by_day = defaultdict(list)
-    for scene in _scenes(job, area, longitude, left_out):
+    for count, scene in enumerate(_scenes(job, area, longitude, left_out), start=1):
         by_day[solar_day(scene.time, longitude)].append(scene)
+        require_count(count, MAX_ITEMS, "items")
 
     preferred = find_provider(job.catalog).collections.get(job.sensor, ())
     passes = []
@@ -118,6 +138,7 @@ def search(job: Job) -> Listing:
         if kept:
             passes.append(Pass(day, tuple(kept)))
 
+    require_count(len(passes), MAX_PASSES, "passes")
     listing = Listing(job, area, tuple(passes), left_out)
     if not passes:
         raise InputError(_why_empty(listing))

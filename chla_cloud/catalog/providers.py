@@ -24,6 +24,7 @@ class Storage(Settings):
     prefixes: Names = ()
     sign: Literal["planetary-computer"] | None = None
     alternate: str | None = None
+    connections: int | None = Field(None, ge=1)  # at a time, from all the workers together
     gdal: dict[str, GdalValue] = Field({}, repr=False)
 
 

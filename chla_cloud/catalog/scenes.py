@@ -1,11 +1,13 @@
 """What a search yields: scenes (STAC items, resolved) and passes (the scenes of one day)."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime
 
 import shapely
 
 from chla_cloud.catalog.providers import Storage
+from chla_cloud.cluster import Demand
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +20,10 @@ class Source:
     offset: float | None  # None where the item can't be believed, and the pixels decide
     nodata: float
     storage: Storage
+
+    @property
+    def is_remote(self) -> bool:
+        return "://" in self.href
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +38,7 @@ class Scene:
     processed: str  # sorts by the time of processing
     cloud_cover: float
     footprint: shapely.Geometry = field(repr=False)
+    extent: float  # of the footprint, to a tenth of a square degree: it tells a tile's swaths apart
     crs: str | None
     corner: tuple[float, float] | None  # of its pixels, in that CRS
     sources: dict[str, Source] = field(repr=False)
@@ -71,3 +78,10 @@ class Pass:
     def over(self, outline: shapely.Geometry) -> "Pass":
         """This pass, less the scenes that miss a shape in longitude and latitude."""
         return Pass(self.day, tuple(scene for scene in self.scenes if scene.footprint.intersects(outline)))
+
+
+def demand(passes: Iterable[Pass]) -> Demand:
+    """What reading these passes asks of the servers."""
+    sources = [next(iter(scene.sources.values())) for one_pass in passes for scene in one_pass.scenes]
+    limits = [source.storage.connections for source in sources if source.storage.connections]
+    return Demand(any(source.is_remote for source in sources), min(limits, default=None))

@@ -5,4 +5,5 @@ collections:
 page_size: 50
 storage:
   - prefixes: ["s3://eodata/"]
+    connections: 4  # the free quota
     gdal: {AWS_S3_ENDPOINT: eodata.dataspace.copernicus.eu, AWS_VIRTUAL_HOSTING: "FALSE", AWS_HTTPS: "YES"}

@@ -1,12 +1,9 @@
 """chla.zarr: a slot for every day, and the record of which days are complete."""
 
 import json
-import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from datetime import date, timedelta
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,12 +11,16 @@ import zarr
 
 from chla_cloud.catalog.scenes import Pass
 from chla_cloud.cube import stores
+from chla_cloud.cube.stores import CUBE
 from chla_cloud.cube.water_store import SURFACE_ATTRIBUTES, WaterMask
 from chla_cloud.flags import NO_DATA, flag_attributes
 from chla_cloud.imagery.grid import TILE
 from chla_cloud.models.model import Model
 from chla_cloud.models.prediction import chla_attributes
 from chla_cloud.models.storage import model_from_bytes
+from chla_cloud.storage.journal import Step
+from chla_cloud.storage.output import Output
+from chla_cloud.storage.places import ZARR_ROOT, Place, for_each
 
 RASTERS = ("chla", "flags")
 # Block means of the clear water's reflectance: the trend checks ask whether sediment or glint changed.
@@ -41,155 +42,179 @@ RECORDS: dict[str, tuple[Any, Any, dict[str, Any]]] = {
     "scaling": (str, "", {"long_name": "each item's scale and offset, and the reason, as JSON"}),
     "observed": ("bool", False, {"long_name": "whether the day is complete"}),
 }
+NO_RECORD = tuple(fill for _, fill, _ in RECORDS.values())
+
+Records = Mapping[int, tuple[Any, ...]]  # by slot
+
+
+def create_cube(
+    path: Place, water: WaterMask, model: Model, recipe: dict[str, Any], *, successor_to: "Cube | None" = None
+) -> None:
+    keys = _chunk_keys(successor_to, water, recipe)
+    attributes = stores.common_attributes(
+        "Daily chlorophyll-a",
+        sensor=model.sensor,
+        recipe=recipe,
+        water_digest=water.digest,
+        model_kind=model.kind,
+        model_sha256=model.digest,
+        calibrated=int(model.calibrated),
+        caution=model.caution,
+        id=uuid.uuid4().hex,
+        format_version=1 if keys["name"] == "default" else 2,
+    )
+    group = stores.create_store(path, water.grid, attributes)
+    time: dict[str, Any] = {
+        "standard_name": "time",
+        "long_name": "local solar day",
+        "units": f"days since {EPOCH}",
+    }
+    for name, (dtype, fill, own) in (RECORDS | {"time": ("int64", 0, time | CALENDAR)}).items():
+        group.create_array(
+            name,
+            shape=(0,),
+            chunks=(DAYS_PER_CHUNK,),
+            dtype=dtype,
+            fill_value=fill,
+            dimension_names=["time"],
+            attributes=own,
+            chunk_key_encoding=keys,
+        )
+    for array in (
+        stores.create_raster(group, "chla", "float32", np.nan, chla_attributes(model), daily=keys),
+        stores.create_raster(group, "flags", "uint16", NO_DATA, flag_attributes(), daily=keys),
+    ):
+        array.attrs["coordinates"] = " ".join(["spatial_ref", *RECORDS])
+    water.store(path, stores.create_raster(group, "surface", "uint8", 0, SURFACE_ATTRIBUTES))
+    group.create_array(
+        CONTEXT,
+        shape=(0, len(CONTEXT_BANDS), *(-(-size // CONTEXT_BLOCK) for size in water.grid.shape)),
+        chunks=(1, len(CONTEXT_BANDS), TILE // CONTEXT_BLOCK, TILE // CONTEXT_BLOCK),
+        dtype="float32",
+        fill_value=np.nan,
+        compressors=stores.codec("float32"),
+        dimension_names=["day", "band", "block_y", "block_x"],
+        attributes={"bands": list(CONTEXT_BANDS), "block_pixels": CONTEXT_BLOCK},
+        chunk_key_encoding=keys,
+    )
+    content = np.frombuffer(model.to_bytes(), "uint8")
+    group.create_group("model").create_array("file", data=content, dimension_names=["byte"])
+    stores.consolidate(path)
+
+
+def _chunk_keys(old: "Cube | None", water: WaterMask, recipe: dict[str, Any]) -> Any:
+    """Where days or pixels move, so do the objects' names: a reader of the old cube finds nothing, not another date."""
+    name = old.array("chla").metadata.to_dict()["chunk_key_encoding"]["name"] if old else "default"
+    if old and (str(old.first_day), stores.stored_grid(old.group)) != (recipe["first day"], water.grid):
+        name = "v2" if name == "default" else "default"
+    return {"name": name, "configuration": {"separator": "/"}}
 
 
 class Cube:
-    """The cube as the one process that updates it sees it."""
+    """A stored cube's description and records."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Place, mode: str = "r") -> None:
         self.path = path
-        self.group = stores.open_store(path, "r+")
+        self.group = stores.open_store(path, mode)
         self.attributes: dict[str, Any] = dict(self.group.attrs)
         self.first_day = date.fromisoformat(self.attributes["recipe"]["first day"])
 
-    @classmethod
-    def create(cls, path: Path, water: WaterMask, model: Model, recipe: dict[str, Any]) -> "Cube":
-        attributes = stores.common_attributes(
-            "Daily chlorophyll-a",
-            sensor=model.sensor,
-            recipe=recipe,
-            water_digest=water.digest,
-            model_kind=model.kind,
-            model_sha256=model.digest,
-            calibrated=int(model.calibrated),
-            caution=model.caution,
-            id=uuid.uuid4().hex,
-        )
-        with stores.replacing(path) as partial:
-            group = stores.create_store(partial, water.grid, attributes)
-            time: dict[str, Any] = {
-                "standard_name": "time",
-                "long_name": "local solar day",
-                "units": f"days since {EPOCH}",
-            }
-            for name, (dtype, fill, own) in (RECORDS | {"time": ("int64", 0, time | CALENDAR)}).items():
-                group.create_array(
-                    name,
-                    shape=(0,),
-                    chunks=(DAYS_PER_CHUNK,),
-                    dtype=dtype,
-                    fill_value=fill,
-                    dimension_names=["time"],
-                    attributes=own,
-                )
-            for array in (
-                stores.create_raster(group, "chla", "float32", np.nan, chla_attributes(model), daily=True),
-                stores.create_raster(group, "flags", "uint16", NO_DATA, flag_attributes(), daily=True),
-            ):
-                array.attrs["coordinates"] = " ".join(["spatial_ref", *RECORDS])
-            surface = stores.create_raster(group, "surface", "uint8", 0, SURFACE_ATTRIBUTES)
-            for tile in water.grid.tiles():
-                surface[tile.slices] = water.read(tile)
-            group.create_array(
-                CONTEXT,
-                shape=(0, len(CONTEXT_BANDS), *(-(-size // CONTEXT_BLOCK) for size in water.grid.shape)),
-                chunks=(1, len(CONTEXT_BANDS), TILE // CONTEXT_BLOCK, TILE // CONTEXT_BLOCK),
-                dtype="float32",
-                fill_value=np.nan,
-                compressors=stores.codec("float32"),
-                dimension_names=["day", "band", "block_y", "block_x"],
-                attributes={"bands": list(CONTEXT_BANDS), "block_pixels": CONTEXT_BLOCK},
-            )
-            content = np.frombuffer(model.to_bytes(), "uint8")
-            group.create_group("model").create_array("file", data=content, dimension_names=["byte"])
-            stores.consolidate(partial)
-        return cls(path)
-
     def model(self) -> Model:
-        return model_from_bytes(self._read("model/file").tobytes(), f"The model in {self.path}")
+        return model_from_bytes(self.array("model/file")[:].tobytes(), f"The model in {self.path}")
 
     def slot(self, day: date) -> int:
         return (day - self.first_day).days
 
     def observed(self) -> dict[date, list[str]]:
         """The complete days, with their items."""
-        item_ids = self._read("item_ids")
-        return {
-            self.first_day + timedelta(days=int(slot)): item_ids[slot].split(",")
-            for slot in np.flatnonzero(self._read("observed"))
-        }
+        slots, item_ids = np.flatnonzero(self.array("observed")[:]), self.array("item_ids")[:]
+        return {self.first_day + timedelta(days=int(slot)): item_ids[slot].split(",") for slot in slots}
+
+    def array(self, name: str) -> Any:
+        return self.group[name]
+
+
+class CubeWriter(Cube):
+    """The cube as the one process that updates it sees it. New values come from a stage."""
+
+    def __init__(self, output: Output) -> None:
+        super().__init__(output.folder / CUBE, "r+")
+        self.output = output
+        self.key_prefix = self.array("chla").metadata.encode_chunk_key((0,)).removesuffix("0")
 
     def extend_to(self, day: date) -> None:
         """Readers go by the consolidated metadata, so they see all arrays grow at once."""
         length = self.slot(day) + 1
-        published: Any = stores.open_store(self.path)["time"]
-        if length <= published.shape[0]:
+        if length <= Cube(self.path).array("time").shape[0]:
             return
+        self.output.confirm()
         for name in (*DAILY_ARRAYS, *RECORDS, "time"):
-            array = self._array(name)
+            array = self.array(name)
             array.resize((length, *array.shape[1:]))
-        self._array("time")[:] = (self.first_day - EPOCH).days + np.arange(length)
+        self.array("time")[:] = (self.first_day - EPOCH).days + np.arange(length)
         stores.consolidate(self.path)
 
-    def publish(self, done: Iterable[tuple[Pass, Mapping[str, str]]]) -> None:
-        """Mark passes complete. Each comes with its items' scaling."""
-        self._write_records(
-            {
-                self.slot(one_pass.day): (
-                    round(one_pass.time.timestamp()),
-                    one_pass.platform,
-                    one_pass.baseline,
-                    ",".join(one_pass.item_ids),
-                    json.dumps(scaling, sort_keys=True),
-                    True,
-                )
-                for one_pass, scaling in done
-            },
-            RECORDS,
-        )
+    def publish(self, done: Iterable[tuple[Pass, Mapping[str, str]]], stage: Place) -> None:
+        """Take whole days from the stage. Each pass comes with its items' scaling."""
+        records = {
+            self.slot(one_pass.day): (
+                round(one_pass.time.timestamp()),
+                one_pass.platform,
+                one_pass.baseline,
+                ",".join(one_pass.item_ids),
+                json.dumps(scaling, sort_keys=True),
+                True,
+            )
+            for one_pass, scaling in done
+        }
+        if records:
+            observed = self.array("observed")[:]
+            self._add({slot: record for slot, record in records.items() if not observed[slot]}, stage)
+            self._revise({slot: record for slot, record in records.items() if observed[slot]}, stage)
 
     def withdraw(self, days: Iterable[date]) -> None:
-        """Mark days incomplete, and only then delete what they hold."""
-        slots = [self.slot(day) for day in days]
-        empty = tuple(fill for _, fill, _ in RECORDS.values())
-        observed = self._read("observed")
-        self._write_records({slot: empty for slot in slots if observed[slot]}, reversed(RECORDS))
-        for slot in slots:
-            for name in DAILY_ARRAYS:
-                shutil.rmtree(self.path / name / "c" / str(slot), ignore_errors=True)
+        if records := {self.slot(day): NO_RECORD for day in days}:
+            with self.output.stage() as stage:
+                self._revise(records, stage)
 
-    @contextmanager
-    def spare(self) -> Iterator[Path]:
-        """Empty arrays like the cube's, in which a day is mapped again while its old values stay readable."""
-        spare = self.path.with_name(".remapped")
-        shutil.rmtree(spare, ignore_errors=True)
-        for name in DAILY_ARRAYS:
-            (spare / name).mkdir(parents=True)
-            shutil.copy(self.path / name / "zarr.json", spare / name)
-        try:
-            yield spare
-        finally:
-            shutil.rmtree(spare, ignore_errors=True)
+    def _add(self, records: Records, stage: Place) -> None:
+        def move(name: str) -> None:
+            staged: Any = stage / name
+            self.output.delete(f"{CUBE}/{name}")  # what an interrupted run left
+            staged.move_to(self.path / name, self.output.confirm)
+            staged.delete()
 
-    def take_over(self, day: date, spare: Path) -> None:
-        """Put a day's new values in the place of its old ones. It must then be published."""
-        self.withdraw([day])
-        for chunks in (Path(name, "c", str(self.slot(day))) for name in DAILY_ARRAYS):
-            if (spare / chunks).exists():
-                (self.path / chunks).parent.mkdir(exist_ok=True)
-                (spare / chunks).rename(self.path / chunks)
+        for_each(move, self._day_trees(records))
+        self.output.confirm()
+        _write_records(self.path, records)
 
-    def _write_records(self, records: Mapping[int, tuple[Any, ...]], order: Iterable[str]) -> None:
-        if records:
-            columns = dict(zip(RECORDS, zip(*records.values(), strict=True), strict=True))
-            for name in order:
-                array = self._array(name)
-                array.oindex[np.array(list(records))] = np.array(columns[name], array.dtype)
+    def _revise(self, records: Records, stage: Place) -> None:
+        """The stage becomes a cube of these days alone, which `open_cube` reads until they are in place."""
+        if not records:
+            return
+        described = ["x", "y", "spatial_ref", "time", *RECORDS]
+        path: Any = self.path
+        for_each(lambda name: (path / name).copy_to(stage / name, self.output.confirm), described)
+        (path / "observed").copy_to(stage / "meanwhile", self.output.confirm)
+        roots = [ZARR_ROOT, *(f"{name}/{ZARR_ROOT}" for name in DAILY_ARRAYS)]
+        stage.write_all({name: (path / name).read() for name in roots})
+        _write_records(stage, records)
+        zarr.open_array((stage / "meanwhile").zarr_store, mode="r+").oindex[np.array(list(records))] = False
 
-    def _array(self, name: str) -> zarr.Array:
-        array = self.group[name]
-        assert isinstance(array, zarr.Array)
-        return array
+        copies = [
+            ("meanwhile", "observed"),
+            *((name, name) for name in (*self._day_trees(records), *RECORDS)),
+        ]
+        staged = self.output.name_of(stage)
+        self.output.commit(
+            [Step("copy", f"{staged}/{source}", f"{CUBE}/{target}") for source, target in copies]
+        )
 
-    def _read(self, name: str) -> np.ndarray:
-        return np.asarray(self._array(name)[:])
+    def _day_trees(self, slots: Iterable[int]) -> list[str]:
+        return [f"{name}/{self.key_prefix}{slot}" for slot in slots for name in DAILY_ARRAYS]
+
+
+def _write_records(path: Place, records: Records) -> None:
+    for name, column in zip(RECORDS, zip(*records.values(), strict=True), strict=False):
+        array = zarr.open_array((path / name).zarr_store, mode="r+")
+        array.oindex[np.array(list(records))] = np.array(column, array.dtype)

@@ -12,18 +12,19 @@ import xarray as xr
 from chla_cloud.analysis.geography import Geography, spatial_dims
 from chla_cloud.analysis.series import dated
 from chla_cloud.analysis.zones import dense_weights
-from chla_cloud.cube import stores
 from chla_cloud.cube.cube import CONTEXT, CONTEXT_BANDS, CONTEXT_BLOCK, Cube
-from chla_cloud.cube.reading import ObservedDays, open_cube
+from chla_cloud.cube.reading import CubeArray, ObservedDays, describe_cube
 from chla_cloud.errors import InputError, suggest
 from chla_cloud.field.columns import chla_rank
 from chla_cloud.field.values import unit_factor
-from chla_cloud.flags import DRY, UNLIKE_TRAINING
-from chla_cloud.jit import summing_kernel
+from chla_cloud.flags import DRY, NO_VALUE, UNLIKE_TRAINING, Flag
+from chla_cloud.jit import kernel, summing_kernel
 from chla_cloud.job import Job
+from chla_cloud.masks.surface import is_mapped
 from chla_cloud.models.model import Model
 
 Slices = tuple[slice, slice]
+FLAG_BITS = len(Flag)
 
 
 @dataclass(frozen=True)
@@ -47,29 +48,30 @@ class Record:
 
     def circumstances(
         self, window: Slices, zones: dict[str, np.ndarray], clear: dict[str, np.ndarray]
-    ) -> dict[str, dict]:
-        """For each zone's pixels, daily sums that become means when they are divided by the `clear` area."""
-        return {}
+    ) -> tuple[dict[str, dict], np.ndarray | None]:
+        """For each zone's pixels, daily sums that become means when they are divided by the `clear` area.
+
+        Also, by day, how many of the window's pixels have each flag.
+        """
+        return {}, None
 
 
 @dataclass(frozen=True, kw_only=True)
 class CubeRecord(Record):
     """Ours, which also knows the circumstances of each pass."""
 
-    flags: ObservedDays
+    days: ObservedDays
 
     def read(self, window: Slices) -> np.ndarray | None:
-        return self.values[:, *window] if self.values.mapped(window).any() else None
+        return self.values[:, *window] if is_mapped(self.days.surface(window)).any() else None
 
     def circumstances(
         self, window: Slices, zones: dict[str, np.ndarray], clear: dict[str, np.ndarray]
-    ) -> dict[str, dict]:
-        flags = self.flags[:, *window]
+    ) -> tuple[dict[str, dict], np.ndarray | None]:
+        flags = self.days.read("flags", slice(None), window)
         areas = self.geography.part(*window).areas.ravel()
         blocks = [slice(part.start // CONTEXT_BLOCK, -(-part.stop // CONTEXT_BLOCK)) for part in window]
-        context = np.asarray(
-            stores.open_raster(self.flags.path / CONTEXT).oindex[self.flags.slots, :, *blocks]
-        )
+        context = self.days.read(CONTEXT, slice(None), (slice(None), *blocks))
         found = {}
         for name, pixels in zones.items():
             unlike, dry = _flagged_areas(flags.reshape(len(flags), -1), *dense_weights(areas, pixels))
@@ -81,7 +83,7 @@ class CubeRecord(Record):
             found[name] = {"unlike_training": unlike, "dry_fraction": dry} | dict(
                 zip(CONTEXT_BANDS, means.T * clear[name], strict=True)
             )
-        return found
+        return found, _count_flags(flags.reshape(len(flags), -1))
 
 
 @summing_kernel
@@ -97,9 +99,30 @@ def _flagged_areas(flags: np.ndarray, first: int, weights: np.ndarray) -> np.nda
     return out
 
 
+@kernel
+def _count_flags(flags: np.ndarray) -> np.ndarray:
+    """(day, flag). A pixel without a value counts under its first reason alone; the last column counts values."""
+    counts, kinds = np.zeros((len(flags), FLAG_BITS + 1), np.int64), np.empty(flags.shape[1], np.uint16)
+    for day in range(len(flags)):
+        row = flags[day]
+        for i in range(row.size):
+            reasons = np.uint16(row[i] & NO_VALUE)
+            kinds[i] = np.uint16(reasons & -reasons) if reasons else np.uint16(row[i] | 1 << FLAG_BITS)
+        present = np.uint16(0)
+        for i in range(row.size):
+            present = np.uint16(present | kinds[i])
+        for bit in range(FLAG_BITS + 1):
+            count, mask = np.int32(0), np.uint16(1 << bit)
+            for i in range(row.size if present & mask else 0):
+                count = np.int32(count + (np.uint16(kinds[i] & mask) != 0))
+            counts[day, bit] = count
+    return counts
+
+
 def job_record(job: Job) -> CubeRecord:
     """The days of the job's cube that the job asks for."""
-    cube = open_cube(job, chunks=(-1, -1, -1))
+    cube, observed = describe_cube(job.folder)
+    cube = cube.set_coords("spatial_ref")
     days = cube.indexes["time"].date
     chosen = [
         job.first_day <= day <= job.last_day and all(job.scenes.allow(day, one) for one in ids.split(","))
@@ -108,11 +131,10 @@ def job_record(job: Job) -> CubeRecord:
     if not any(chosen):
         raise InputError(f"The cube in {job.output} holds none of the job's days. Run `chla map` first.")
     coordinates = cube.coords.to_dataset().isel(time=chosen)
-    stored = Cube(job.output / stores.CUBE)
-    slots = np.array([stored.slot(day) for day in days[chosen]])
+    observed = observed.select(chosen)
     return CubeRecord(
-        values=ObservedDays(stored.path, "chla", slots),
-        flags=ObservedDays(stored.path, "flags", slots),
+        values=CubeArray(observed, "chla", (sum(chosen), *cube.chla.shape[1:]), cube.chla.dtype),
+        days=observed,
         coordinates=coordinates,
         dims=("time", "y", "x"),
         geography=Geography.of(cube.chla),
@@ -120,7 +142,7 @@ def job_record(job: Job) -> CubeRecord:
             f"{cube.attrs['id']}{coordinates.item_ids.values.tolist()}".encode()
         ).hexdigest(),
         attributes={"caution": cube.attrs["caution"]},
-        model=stored.model(),
+        model=Cube(observed.at.cube).model(),
     )
 
 

@@ -3,11 +3,10 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
+import dask
 import numpy as np
 import pandas as pd
 import shapely
@@ -20,11 +19,16 @@ from chla_cloud.analysis.reductions import climatology, seasons, summary
 from chla_cloud.analysis.trend import trend
 from chla_cloud.analysis.verdicts import zone_trends
 from chla_cloud.analysis.zones import Part, measure_part, windows, zone_table, zones_near
-from chla_cloud.cluster import Workers, with_progress
+from chla_cloud.cluster import THIS_MACHINE, Workers
 from chla_cloud.cube import stores
 from chla_cloud.cube.records import Record, Slices
+from chla_cloud.errors import UnfinishedError
+from chla_cloud.flags import Flag
 from chla_cloud.job import AnalysisSettings
-from chla_cloud.output import write_table
+from chla_cloud.progress import with_progress
+from chla_cloud.storage.output import is_open
+from chla_cloud.storage.places import Place
+from chla_cloud.storage.tables import csv_bytes
 
 TREND, SEASONS, SUMMARY = "trend.zarr", "seasons.zarr", "summary.zarr"
 TITLES = {
@@ -33,6 +37,7 @@ TITLES = {
     TREND: "Trend of chlorophyll-a",
 }
 ZONE_DAYS, ZONE_TRENDS, CLASS_AREAS = "zones.csv", "zone_trends.csv", "trend_classes.csv"
+MASKED = "masks.csv"
 
 
 @dataclass(frozen=True)
@@ -42,63 +47,88 @@ class Analyser:
     record: Record
     settings: AnalysisSettings
     zones: dict[str, shapely.Geometry]  # on the record's axes
-    stores: dict[str, Path]
+    stage: Place
 
 
 class Findings(NamedTuple):
     parts: dict[str, Part]
     means: list[dict[str, Any]]  # of each zone, on the map of the long-term mean
+    flagged: np.ndarray | None  # (day, flag)
 
 
-def update_results(
+def inputs_digest(
     record: Record,
     settings: AnalysisSettings,
     zones: Mapping[str, shapely.Geometry],
     samples: pd.DataFrame | None,
-    folder: Path,
-    workers: Workers,
-) -> bool:
-    """Write the results unless they are up to date, and say whether they were written."""
+) -> str:
     inputs: list[Any] = [record.digest, settings.model_dump(include=set(AnalysisSettings.model_fields))]
     inputs += [
         {name: zone.wkb_hex for name, zone in zones.items()},
         samples is None or samples.to_json(date_format="iso"),
     ]
-    digest = hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
-    if all((folder / name).exists() for name in (*TITLES, ZONE_DAYS, ZONE_TRENDS, CLASS_AREAS)) and all(
-        stores.open_store(folder / name).attrs.get("inputs_digest") == digest for name in TITLES
-    ):
-        return False
+    return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
 
+
+def results_are_current(folder: Place, digest: str) -> bool:
+    return all(
+        (folder / name).exists() for name in (*TITLES, ZONE_DAYS, ZONE_TRENDS, CLASS_AREAS, MASKED)
+    ) and all(stores.open_store(folder / name).attrs.get("inputs_digest") == digest for name in TITLES)
+
+
+def stage_results(
+    record: Record,
+    settings: AnalysisSettings,
+    zones: Mapping[str, shapely.Geometry],
+    samples: pd.DataFrame | None,
+    stage: Place,
+    workers: Workers,
+) -> list[str]:
+    """Write the results to a stage, and return their names."""
     days = record.coordinates.indexes["time"]
     tasks = list(windows(record.values.shape))
-    shared = record.attributes | {"inputs_digest": digest, "passes": len(days)}
+    shared = record.attributes | {
+        "inputs_digest": inputs_digest(record, settings, zones, samples),
+        "passes": len(days),
+    }
     shared |= {"time_coverage_start": str(days.min().date()), "time_coverage_end": str(days.max().date())}
-    with ExitStack() as stack:
-        partials = {name: stack.enter_context(stores.replacing(folder / name)) for name in TITLES}
-        for name, example in _pixel_results(
-            np.full((len(days), 1, 1), np.nan, "float32"), record, settings
-        ).items():
-            attributes = example.attrs | stores.common_attributes(TITLES[name], **shared)
-            _create_store(partials[name], example, record, tasks[0], attributes)
-        placed = {name: record.geography.place(zone) for name, zone in zones.items()}
-        results = workers.run(_analyse_window, Analyser(record, settings, placed, partials), tasks)
-        by_window = {
-            (rows.start, columns.start): found
-            for (rows, columns), found in with_progress(results, len(tasks), "Analysing")
-        }
-        findings = [found for _, found in sorted(by_window.items()) if isinstance(found, Findings)]
+    examples = _pixel_results(np.full((len(days), 1, 1), np.nan, "float32"), record, settings)
+    for name, example in examples.items():
+        attributes = example.attrs | stores.common_attributes(TITLES[name], **shared)
+        _create_store(stage / name, example, record, tasks[0], attributes)
 
-        # q needs every p, so it comes from the stored ones.
-        trends = xr.open_zarr(partials[TREND])
-        q_value = q_values(trends.p_value.chunk(dict.fromkeys(record.dims[1:], 1024))).data
-        q_value.store(stores.open_raster(partials[TREND] / "q_value", "r+"), lock=False, scheduler="threads")
-        write_table(
-            folder / CLASS_AREAS,
-            class_areas(xr.open_zarr(partials[TREND], chunks=dict.fromkeys(record.dims[1:], 1024))),
-        )
-        _write_zones(folder, findings, record, settings, zones, samples)
-    return True
+    analyser = Analyser(
+        record, settings, {name: record.geography.place(zone) for name, zone in zones.items()}, stage
+    )
+    by_window = {}
+    for runner in (workers, Workers(THIS_MACHINE)):  # the second takes what the first cannot reach
+        results = runner.run(_analyse_window, analyser, tasks.copy()) if tasks else ()
+        for window, found in with_progress(results, len(tasks), "Analysing"):
+            if isinstance(found, Findings):
+                by_window[window[0].start, window[1].start] = found
+        tasks = [window for window in tasks if (window[0].start, window[1].start) not in by_window]
+    if tasks:
+        raise UnfinishedError(f"Another run has taken over {stage.parent.parent}.")
+    findings = [found for _, found in sorted(by_window.items())]
+
+    # q needs every p, so it comes from the stored ones.
+    with dask.config.set(scheduler="threads"):
+        chunks = dict.fromkeys(record.dims[1:], 1024)
+        q_value = q_values(stores.open_dataset(stage / TREND).p_value.chunk(chunks)).data
+        q_value.store(stores.open_raster(stage / TREND / "q_value", "r+"), lock=False)
+        areas = class_areas(stores.open_dataset(stage / TREND, chunks=chunks))
+    tables = _zone_tables(findings, record, settings, zones, samples)
+    tables |= {CLASS_AREAS: areas, MASKED: _mask_table(findings, days)}
+    stage.write_all({name: csv_bytes(table) for name, table in tables.items()})
+    return [*tables, *TITLES]
+
+
+def _mask_table(findings: list[Findings], days: pd.DatetimeIndex) -> pd.DataFrame:
+    """By day, the water pixels that got a value, that each mask removed, and that carry each caution."""
+    counts = [found.flagged for found in findings if found.flagged is not None]
+    names = [*Flag.__members__, "valid"]
+    table = pd.DataFrame(sum(counts), days, names) if counts else pd.DataFrame(columns=names)
+    return table.drop(columns="not_water").reset_index(names="time")
 
 
 def _pixel_results(block: np.ndarray, record: Record, settings: AnalysisSettings) -> dict[str, xr.Dataset]:
@@ -119,7 +149,7 @@ def _pixel_results(block: np.ndarray, record: Record, settings: AnalysisSettings
 
 
 def _create_store(
-    path: Path, example: xr.Dataset, record: Record, window: Slices, attributes: dict[str, Any]
+    path: Place, example: xr.Dataset, record: Record, window: Slices, attributes: dict[str, Any]
 ) -> None:
     """The example's variables at full size, with a chunk for each window, so that one task owns it."""
     coordinates = xr.merge(
@@ -128,9 +158,9 @@ def _create_store(
     if "season" in coordinates:  # Zarr 3 has no strings of fixed length
         coordinates["season"] = coordinates.season.astype(np.dtypes.StringDType())
     coordinates.reset_coords().drop_attrs(deep=False).assign_attrs(attributes).to_zarr(
-        path, consolidated=False
+        path.zarr_store, consolidated=False, zarr_format=3
     )
-    group = zarr.open_group(path)
+    group = zarr.open_group(path.zarr_store)
     for name, variable in example.data_vars.items():
         group.create_array(
             str(name),
@@ -147,13 +177,15 @@ def _create_store(
 
 def _analyse_window(analyser: Analyser, window: Slices) -> Findings | None:
     record, settings = analyser.record, analyser.settings
+    if not is_open(analyser.stage):
+        return None
     block = record.read(window)
     if block is None:
-        return None
+        return Findings({}, [], None)
     results = _pixel_results(block, record, settings)
     for store, result in results.items():
         for name in result.data_vars.keys() - {"q_value"}:
-            stores.open_raster(analyser.stores[store] / str(name), "r+")[..., *window] = result[name].values
+            stores.open_raster(analyser.stage / f"{store}/{name}", "r+")[..., *window] = result[name].values
 
     geography = record.geography.part(*window)
     areas, means = geography.areas.ravel(), results[SUMMARY]["mean"].values.ravel()
@@ -164,11 +196,11 @@ def _analyse_window(analyser: Analyser, window: Slices) -> Findings | None:
         for name, own in pixels.items()
     }
     del block
-    if parts:
-        for name, sums in record.circumstances(
-            window, pixels, {name: part.sums["clear"] for name, part in parts.items()}
-        ).items():
-            parts[name].sums.update(sums)
+    circumstances, flagged = record.circumstances(
+        window, pixels, {name: part.sums["clear"] for name, part in parts.items()}
+    )
+    for name, sums in circumstances.items():
+        parts[name].sums.update(sums)
     on_map = [
         {
             "zone": name,
@@ -179,17 +211,16 @@ def _analyse_window(analyser: Analyser, window: Slices) -> Findings | None:
         }
         for name, own in pixels.items()
     ]
-    return Findings(parts, on_map)
+    return Findings(parts, on_map, flagged)
 
 
-def _write_zones(
-    folder: Path,
+def _zone_tables(
     findings: list[Findings],
     record: Record,
     settings: AnalysisSettings,
     zones: Mapping[str, shapely.Geometry],
     samples: pd.DataFrame | None,
-) -> None:
+) -> dict[str, pd.DataFrame]:
     table = zone_table(zones, (found.parts for found in findings), record.coordinates.indexes["time"])
     if "dry_fraction" in table:
         table["dry_fraction"] /= 1 + table.dry_fraction
@@ -216,5 +247,4 @@ def _write_zones(
         .astype(float)
     )
     means["mean"] /= means.water_km2
-    write_table(folder / ZONE_DAYS, table)
-    write_table(folder / ZONE_TRENDS, verdicts.join(means, on="zone"))
+    return {ZONE_DAYS: table, ZONE_TRENDS: verdicts.join(means, on="zone")}

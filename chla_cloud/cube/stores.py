@@ -1,24 +1,22 @@
-"""What our Zarr stores have in common: codecs, coordinates, versions, and replacing one whole."""
+"""What our Zarr stores have in common: codecs, coordinates and versions."""
 
-import shutil
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray as xr
 import zarr
 from zarr.codecs import BloscCodec
 
 from chla_cloud import __version__
 from chla_cloud.errors import InputError
 from chla_cloud.imagery.grid import TILE, Grid
+from chla_cloud.storage.places import Place
 
 CUBE, WATER = "chla.zarr", "water.zarr"
-FORMAT_VERSION = 1
+NEWEST_FORMAT = 2  # differs from 1 only in the names of a cube's objects, and only such cubes have it
 CHUNK = 256  # pixels; all the dates of so small a window fit in memory
 GEOREFERENCE = {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"}
 
@@ -31,30 +29,36 @@ def common_attributes(title: str, **own: Any) -> dict[str, Any]:
         "title": title,
         "source": f"chla-cloud {__version__}",
         "history": f"written by chla-cloud {__version__}",
-        "format_version": FORMAT_VERSION,
+        "format_version": 1,
         **own,
     }
 
 
-def create_store(path: Path, grid: Grid, attributes: dict[str, Any]) -> zarr.Group:
-    group = zarr.create_group(path, attributes=attributes | {"grid": asdict(grid)}, overwrite=True)
+def create_store(path: Place, grid: Grid, attributes: dict[str, Any]) -> zarr.Group:
+    group = zarr.create_group(path.zarr_store, attributes=attributes | {"grid": asdict(grid)})
     for name, (dims, values, own) in grid.coordinates().items():
         group.create_array(name, data=values, dimension_names=dims, attributes=own)
     return group
 
 
-def open_store(path: Path, mode: Any = "r") -> zarr.Group:
+def open_store(path: Place, mode: Any = "r") -> zarr.Group:
     try:
-        group = zarr.open_group(path, mode=mode, use_consolidated=mode == "r" and None)
+        group = zarr.open_group(
+            path.zarr_store, mode=mode, zarr_format=3, use_consolidated=mode == "r" and None
+        )
         version = group.attrs["format_version"]
     except (FileNotFoundError, KeyError, ValueError):
         raise InputError(
             f"{path} is missing, damaged or not made by chla-cloud. `chla map` builds it; "
             "`chla map --reprocess` builds it anew."
         ) from None
-    if not isinstance(version, int) or version > FORMAT_VERSION:
+    if not isinstance(version, int) or version > NEWEST_FORMAT:
         raise InputError(f"{path} was written by a newer chla-cloud. Upgrade to read it.")
     return group
+
+
+def open_dataset(path: Place, **options: Any) -> xr.Dataset:
+    return xr.open_zarr(path.zarr_store, zarr_format=3, **options)
 
 
 def stored_grid(group: zarr.Group) -> Grid:
@@ -69,9 +73,9 @@ def codec(dtype: Any) -> BloscCodec:
 
 
 def create_raster(
-    group: zarr.Group, name: str, dtype: str, fill: float, attributes: dict[str, Any], *, daily: bool = False
+    group: zarr.Group, name: str, dtype: str, fill: float, attributes: dict[str, Any], *, daily: Any = None
 ) -> zarr.Array:
-    """One stored object for each tile (and day), so that one task owns it."""
+    """One stored object for each tile (and day), so that one task owns it. `daily` is how those are named."""
     shape = stored_grid(group).shape
     chunks = [min(CHUNK, size) for size in shape]
     shards = [min(TILE, -(-size // chunk) * chunk) for size, chunk in zip(shape, chunks, strict=True)]
@@ -84,40 +88,20 @@ def create_raster(
         dtype=dtype,
         fill_value=fill,
         compressors=codec(dtype),
-        dimension_names=["time"] * daily + ["y", "x"],
+        dimension_names=["time"] * len(days) + ["y", "x"],
+        chunk_key_encoding=daily,
         attributes=attributes | GEOREFERENCE,
     )
 
 
-def open_raster(path: Path, mode: Any = "r") -> zarr.Array:
+def open_raster(path: Place, mode: Any = "r") -> zarr.Array:
     """An array that codes its chunks in zarrs, outside the GIL."""
     with _CONFIGURING, zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"}):
-        return zarr.open_array(path, mode=mode)
+        return zarr.open_array(path.zarr_store, mode=mode, zarr_format=3)
 
 
-def consolidate(path: Path) -> None:
+def consolidate(path: Place) -> None:
     """xarray expects consolidated metadata, although it is not yet in the Zarr 3 specification."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-        zarr.consolidate_metadata(path)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A place to build a store, which takes the place of `path` only if the block succeeds."""
-    partial = path.with_name(f".{path.name}.partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    try:
-        yield partial
-        move_into_place(partial, path)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-
-
-def move_into_place(new: Path, path: Path) -> None:
-    old = path.with_name(f".{path.name}.old")
-    if path.exists():
-        shutil.rmtree(old, ignore_errors=True)
-        path.rename(old)
-    new.rename(path)
-    shutil.rmtree(old, ignore_errors=True)
+        zarr.consolidate_metadata(path.zarr_store)

@@ -2,31 +2,39 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator
+from datetime import date
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import deflate
 import numpy as np
 import shapely
 
 from chla_cloud.catalog.listing import Listing
-from chla_cloud.cluster import Workers, with_progress
+from chla_cloud.catalog.scenes import demand
+from chla_cloud.cluster import Workers
 from chla_cloud.cube import stores
+from chla_cloud.cube.shards import encode_shard
 from chla_cloud.errors import InputError, ReadError, UnfinishedError
-from chla_cloud.imagery.grid import TILE, Grid, Window, plan_grid
+from chla_cloud.imagery.grid import TILE, Window, plan_grid
 from chla_cloud.imagery.layers import PolygonLayer, is_raster, open_layer
 from chla_cloud.imagery.reader import Masking
 from chla_cloud.imagery.water import TileSurvey, spread_passes, survey_tile
 from chla_cloud.job import Job
 from chla_cloud.masks.spectral import mask_bands
 from chla_cloud.masks.surface import Surface, is_mapped, is_water
+from chla_cloud.progress import with_progress
+from chla_cloud.storage.output import Output
+from chla_cloud.storage.places import Place, for_each
 from chla_cloud.vectors import area_outline
 
 log = logging.getLogger(__name__)
 
 SURVEY_SIZE = 2 * TILE  # fewer source blocks are decoded twice than with single tiles
+WATER_ATTRIBUTES = {"long_name": "water that is mapped on every pass"}
 SURFACE_ATTRIBUTES = {
     "long_name": "what each pixel is for the whole record",
     "flag_values": [surface.value for surface in Surface],
@@ -34,46 +42,83 @@ SURFACE_ATTRIBUTES = {
 }
 
 
-@dataclass(frozen=True)
 class WaterMask:
-    """A stored fixed mask. It travels to workers as a path, and they read the windows that they need."""
+    """A stored fixed mask. Its tiles are held deflated, so that it travels to workers that cannot see the store."""
 
-    path: Path
-    grid: Grid
-    tiles: tuple[Window, ...]  # those with something to map
-    recipe: dict[str, Any]
-    digest: str
-
-    @classmethod
-    def open(cls, path: Path) -> "WaterMask":
+    def __init__(self, path: Place, packed: dict[Window, bytes] | None = None) -> None:
         group = stores.open_store(path)
         attributes: Any = group.attrs
-        tiles = tuple(Window(*tile) for tile in attributes["tiles"])
-        return cls(path, stores.stored_grid(group), tiles, attributes["recipe"], attributes["digest"])
+        self.path, self.grid = path, stores.stored_grid(group)
+        self.tiles = tuple(Window(*tile) for tile in attributes["tiles"])  # those with something to map
+        self.recipe, self.digest = attributes["recipe"], attributes["digest"]
+        self.unread = [date.fromisoformat(day) for day in attributes.get("unread", ())]
+        self.last_voter = date.fromisoformat(attributes.get("last_voter", str(date.max)))
+        self._packed = packed
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self.loaded())
+
+    def __dask_tokenize__(self) -> str:
+        return self.digest
+
+    def loaded(self) -> "WaterMask":
+        if self._packed is None:
+            stored = stores.open_raster(self.path / "surface")
+            packed: dict[Window, bytes] = {}
+            for part in self.grid.tiles(8 * TILE):
+                packed |= _pack(np.asarray(stored[part.slices]), part)
+            self._packed = packed
+        return self
 
     def read(self, window: Window) -> np.ndarray:
         """The `Surface` of a window; `excluded` beyond the grid. Not to be changed: it is shared."""
-        return _read_surface(self.path, self.digest, window)
+        return _assemble(self, window)
+
+    def store(self, path: Place, array: Any) -> None:
+        """Write the surface to an empty array of the store at `path`."""
+        _store(self.loaded()._packed or {}, path, array, np.asarray)
 
 
-@lru_cache(maxsize=4)
-def _open_surface(path: Path, digest: str) -> Any:
-    return stores.open_raster(path / "surface")
+def _pack(surface: np.ndarray, window: Window) -> dict[Window, bytes]:
+    parts = {tile: surface[tile.within(window)] for tile in window.split(TILE)}
+    return {
+        tile: bytes(deflate.deflate_compress(part.tobytes(), 1)) for tile, part in parts.items() if part.any()
+    }
 
 
-@lru_cache(maxsize=128)  # every pass asks for the same windows
-def _read_surface(path: Path, digest: str, window: Window) -> np.ndarray:
-    stored = _open_surface(path, digest)
-    surface = np.zeros(window.shape, "uint8")
-    inside = window.clipped((stored.shape[0], stored.shape[1]))
-    surface[inside.within(window)] = stored[inside.slices]
+def _unpack(tile: Window, packed: bytes) -> np.ndarray:
+    return np.frombuffer(deflate.deflate_decompress(packed, math.prod(tile.shape)), "uint8").reshape(
+        tile.shape
+    )
+
+
+def _store(
+    packed: dict[Window, bytes], path: Place, array: Any, pick: Callable[[np.ndarray], np.ndarray]
+) -> None:
+    def write(tile: Window) -> None:
+        if shard := encode_shard(pick(_unpack(tile, packed[tile])), 0, array.shards, array.chunks, 0):
+            (path / f"{array.basename}/c/{tile.top // TILE}/{tile.left // TILE}").write(shard)
+
+    for_each(write, packed)
+
+
+@lru_cache(maxsize=64)  # every pass asks for the same windows
+def _assemble(water: WaterMask, window: Window) -> np.ndarray:
+    surface, packed = np.zeros(window.shape, "uint8"), water.loaded()._packed or {}
+    inside = window.clipped(water.grid.shape)
+    for top in range(inside.top // TILE * TILE, inside.bottom, TILE):
+        for left in range(inside.left // TILE * TILE, inside.right, TILE):
+            tile = Window(top, left, top + TILE, left + TILE).clipped(water.grid.shape)
+            if tile in packed:
+                shared = Window(*map(max, tile[:2], inside[:2]), *map(min, tile[2:], inside[2:]))
+                surface[shared.within(window)] = _unpack(tile, packed[tile])[shared.within(tile)]
     return surface
 
 
-def water_recipe(job: Job, area: shapely.Geometry) -> dict[str, Any]:
+def water_recipe(job: Job) -> dict[str, Any]:
     """All in a job that the fixed mask depends on. Files count by their content, so they may move."""
     return {
-        "area": _shape_digest(area),
+        "area": _shape_digest(area_outline(job.area)),
         "sensor": job.sensor,
         "resolution": job.pixel_size,
         "mask.shore_m": job.mask.shore_m,
@@ -101,46 +146,52 @@ def _layer_digest(path: Path | None) -> str | None:
         raise InputError(f"Cannot read the mask {path}: {error.strerror}. Check the path.") from None
 
 
-def build_water_mask(path: Path, listing: Listing, workers: Workers) -> WaterMask:
+def build_water_mask(output: Output, listing: Listing, workers: Workers) -> WaterMask:
     job = listing.job
     listing.require_bands(mask_bands(listing.bands), "the mask")
     grid = plan_grid(listing.area, listing.scenes, job.pixel_size)
     masking = Masking.of(job, grid)
-    counts, digests = np.zeros(len(Surface), int), {}
-    with stores.replacing(path) as partial:
-        group = stores.create_store(partial, grid, stores.common_attributes("Fixed water mask"))
-        stores.create_raster(group, "surface", "uint8", 0, SURFACE_ATTRIBUTES)
-        stores.create_raster(
-            group, "water", "bool", False, {"long_name": "water that is mapped on every pass"}
-        )
-        surfaces, waters = (stores.open_raster(partial / name, "r+") for name in ("surface", "water"))
-        results = workers.run(survey_tile, masking, _surveys(listing, masking))
-        for survey, surface in with_progress(results, len(grid.tiles(SURVEY_SIZE)), "Finding the water"):
-            if isinstance(surface, ReadError):
-                raise UnfinishedError(
-                    f"No pass could be read to find the water: {surface}. "
-                    "Mend the file or the connection, then run again."
-                )
-            surfaces[survey.tile.slices], waters[survey.tile.slices] = surface, is_water(surface)
-            counts += np.bincount(surface.ravel(), minlength=len(Surface))
-            for tile in survey.tile.split(TILE):
-                if is_mapped(part := surface[tile.within(survey.tile)]).any():
-                    digests[tile] = hashlib.sha256(part.tobytes()).digest()
+    counts, digests, unread = np.zeros(len(Surface), int), {}, set()
+    packed: dict[Window, bytes] = {}
+    results = workers.run(survey_tile, masking, _surveys(listing, masking), demand(listing))
+    for survey, result in with_progress(results, len(grid.tiles(SURVEY_SIZE)), "Finding the water"):
+        if isinstance(result, ReadError):
+            raise UnfinishedError(
+                f"No pass could be read to find the water: {result}. Mend the file or the connection, then run again."
+            )
+        surface, failed = result
+        unread |= failed
+        packed |= _pack(surface, survey.tile)
+        counts += np.bincount(surface.ravel(), minlength=len(Surface))
+        for tile in survey.tile.split(TILE):
+            if is_mapped(part := surface[tile.within(survey.tile)]).any():
+                digests[tile] = hashlib.sha256(part.tobytes()).digest()
 
-        _require_water(counts, listing)
-        areas = {kind.name: counts[kind] * grid.pixel_size**2 / 1e6 for kind in Surface}
-        group.attrs.update(
-            recipe=water_recipe(job, listing.area),
-            tiles=sorted(digests),
-            digest=hashlib.sha256(repr((grid, sorted(digests.items()))).encode()).hexdigest(),
-            area_km2=areas,
+    _require_water(counts, listing)
+    areas = {kind.name: counts[kind] * grid.pixel_size**2 / 1e6 for kind in Surface}
+    attributes = stores.common_attributes(
+        "Fixed water mask",
+        recipe=water_recipe(job),
+        tiles=sorted(digests),
+        digest=hashlib.sha256(repr((grid, sorted(digests.items()))).encode()).hexdigest(),
+        area_km2=areas,
+        unread=sorted(map(str, unread)),
+        last_voter=str(listing[-1].day),
+    )
+    with output.stage() as stage:
+        path = stage / stores.WATER
+        group = stores.create_store(path, grid, attributes)
+        _store(
+            packed, path, stores.create_raster(group, "surface", "uint8", 0, SURFACE_ATTRIBUTES), np.asarray
         )
-        stores.consolidate(partial)
+        _store(packed, path, stores.create_raster(group, "water", "bool", False, WATER_ATTRIBUTES), is_water)
+        stores.consolidate(path)
+        output.replace(stage, [stores.WATER])
     log.info(
         "Water: %.1f km², less than %g m from shore a further %.1f km², never seen clear %.1f km².",
         *(areas["water"] + areas["narrow_water"], job.mask.shore_m, areas["shore"], areas["unknown"]),
     )
-    return WaterMask.open(path)
+    return WaterMask(output.folder / stores.WATER, packed)
 
 
 def _surveys(listing: Listing, masking: Masking) -> Iterator[TileSurvey]:
@@ -152,8 +203,7 @@ def _surveys(listing: Listing, masking: Masking) -> Iterator[TileSurvey]:
         wanted = area.read(window) & ~exclude.read(window) if exclude else area.read(window)
         if not wanted.any():
             continue
-        outline = grid.outline(window)
-        passes = [] if water else [part for one_pass in listing if (part := one_pass.over(outline)).scenes]
+        passes = [] if water else listing.over(grid.outline(window))
         yield TileSurvey(tile, wanted, water.read(window) if water else None, spread_passes(passes))
 
 

@@ -11,11 +11,11 @@ import pandas as pd
 import shapely
 from dask.system import CPU_COUNT
 
-from chla_cloud.cluster import with_progress
 from chla_cloud.demo.archive import write_items, write_scene
 from chla_cloud.demo.coast import FALL, RISE, Coast
 from chla_cloud.errors import InputError
 from chla_cloud.imagery.grid import Grid, Window, transformer
+from chla_cloud.progress import with_progress
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from chla_cloud.field.patches import PATCH, Cutter, Patches, fetch_patches
 from chla_cloud.flags import FLOATING_ALGAE, NOT_WATER, has_value
 from chla_cloud.job import MatchupSettings
 from chla_cloud.models.tables import patch_column
+from chla_cloud.storage.output import Output
 
 COLUMNS = ["station", "time", "lon", "lat", "chla", "censored", "date", "days_apart", "hours_apart"]
 # In the order in which they are applied. A sample counts under the last rule that any of its passes reached.
@@ -37,7 +37,7 @@ def match_samples(
     listing: Listing,
     cutter: Cutter,
     zones: Mapping[str, shapely.Geometry],
-    cache: Path,
+    output: Output,
     workers: Workers,
 ) -> pd.DataFrame:
     """A row for each matchup. `attrs["summary"]` accounts for all the other samples."""
@@ -54,7 +54,7 @@ def match_samples(
     visits = pairs.groupby(["pass_index", "row", "column"])
     pairs["visit"] = visits.ngroup()
     places = [(int(index), int(row), int(column)) for index, row, column in visits.size().index]
-    patches, failures = fetch_patches(cache, cutter, listing, places, workers)
+    patches, failures = fetch_patches(output, cutter, listing, places, workers)
     if needed := sorted(failures.keys() & set(pairs.pass_index[pairs.in_window])):
         raise UnfinishedError(
             f"{len(needed)} of the passes that match samples failed, and a model trained without them would differ. "

@@ -6,24 +6,25 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
-from chla_cloud.catalog.scenes import Pass
-from chla_cloud.cluster import Workers, with_progress
+from chla_cloud.catalog.scenes import Pass, demand
+from chla_cloud.cluster import Workers
 from chla_cloud.cube.water_store import WaterMask
 from chla_cloud.errors import ReadError
 from chla_cloud.flags import has_value
 from chla_cloud.imagery.grid import Window
 from chla_cloud.imagery.reader import Masking, PassReader
+from chla_cloud.progress import with_progress
+from chla_cloud.storage.output import Output
 
 log = logging.getLogger(__name__)
 
 PATCH = 15  # pixels across: the largest window that a CNN may ask for
-CACHE_VERSION = 1
+CACHE, CACHE_VERSION = "patches.safetensors", 1
 
 Visit = tuple[int, int, int]  # the index of a pass, a row and a column
 
@@ -56,13 +57,13 @@ def cut_patches(cutter: Cutter, task: tuple[Pass, list[Visit]]) -> Patches:
 
 
 def fetch_patches(
-    cache: Path, cutter: Cutter, passes: Sequence[Pass], visits: Sequence[Visit], workers: Workers
+    output: Output, cutter: Cutter, passes: Sequence[Pass], visits: Sequence[Visit], workers: Workers
 ) -> tuple[Patches, dict[int, str]]:
     """The visits' patches, and why any pass could not be read. Only what the cache lacks is read."""
     setting = json.dumps([CACHE_VERSION, cutter.water.digest, cutter.masking.max_swir, cutter.bands])
     keys = _keys(f"{setting}{passes[index].item_ids}{row},{column}" for index, row, column in visits)
     patches, known = _empty(len(visits), cutter), np.zeros(len(visits), bool)
-    if stored := _read_cache(cache):
+    if stored := _read_cache(output):
         _, here, there = np.intersect1d(keys, stored["keys"], return_indices=True)
         if here.size:
             patches.spectra[here], patches.flags[here] = stored["spectra"][there], stored["flags"][there]
@@ -79,7 +80,9 @@ def fetch_patches(
         (passes[index], [visits[position] for position in positions]) for index, positions in due.items()
     )
     try:
-        for (_, done), result in with_progress(workers.run(cut_patches, cutter, tasks), len(due), "Matching"):
+        for (_, done), result in with_progress(
+            workers.run(cut_patches, cutter, tasks, demand(passes)), len(due), "Matching"
+        ):
             if isinstance(result, ReadError):
                 failures[done[0][0]] = str(result)
             else:
@@ -87,7 +90,7 @@ def fetch_patches(
                 (patches.spectra[positions], patches.flags[positions]), known[positions] = result, True
     finally:
         arrays = {"keys": keys[known], "spectra": patches.spectra[known], "flags": patches.flags[known]}
-        cache.write_bytes(safetensors.numpy.save(arrays))
+        output.write(CACHE, safetensors.numpy.save(arrays))
     return patches, failures
 
 
@@ -104,8 +107,8 @@ def _keys(descriptions: Iterable[str]) -> np.ndarray:
     )
 
 
-def _read_cache(path: Path) -> dict[str, np.ndarray] | None:
+def _read_cache(output: Output) -> dict[str, np.ndarray] | None:
     try:
-        return safetensors.numpy.load(path.read_bytes())
-    except (FileNotFoundError, safetensors.SafetensorError):
+        return safetensors.numpy.load((output.folder / CACHE).read() or b"")
+    except safetensors.SafetensorError:
         return None  # it is only a cache

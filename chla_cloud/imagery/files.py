@@ -1,12 +1,11 @@
-"""Opening raster files: signing, GDAL's settings, and retries. A failed read is always an error."""
+"""Opening raster files, with retries. A failed read is always an error."""
 
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import urlsplit
 
 import numpy as np
 import rasterio
@@ -15,20 +14,17 @@ from rasterio.errors import RasterioError
 
 from chla_cloud.catalog.scenes import Source
 from chla_cloud.errors import ReadError, redact
-from chla_cloud.imagery.blocks import Blocks, Piece, is_plain
+from chla_cloud.imagery.blocks import Blocks, Piece, Ranges, is_plain
+from chla_cloud.imagery.network import connection, fetch_ranges, gdal_address, gdal_options
 
 Result = TypeVar("Result")
 
 RETRY_WAITS = (0.2, 0.6, 1.8, 5.0)  # seconds
 GDAL_OPTIONS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
-    "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
-    "GDAL_HTTP_CONNECTTIMEOUT": "20",
-    "GDAL_HTTP_TIMEOUT": "120",
-    "GDAL_NUM_THREADS": "1",  # Dask supplies the threads
+    "GDAL_NUM_THREADS": "1",  # the tasks are the threads
     "GTIFF_SRS_SOURCE": "EPSG",
 }
-NETWORK_PREFIXES = {"s3": "/vsis3/", "gs": "/vsigs/", "az": "/vsiaz/"}
 
 
 class Layout(NamedTuple):
@@ -42,9 +38,10 @@ class RasterFile(ExitStack):
 
     def __init__(self, source: Source) -> None:
         super().__init__()
-        self._href, self._storage = source.href, source.storage
+        self._href, self._storage, self.is_remote = source.href, source.storage, source.is_remote
         self._datasets: dict[int, Any] = {}  # by overview factor
         self._blocks: dict[int, Blocks | None] = {}
+        self._has_failed = False
 
     @cached_property
     def layout(self) -> Layout:
@@ -84,17 +81,17 @@ class RasterFile(ExitStack):
         return self._attempt(lambda dataset: dataset.read(index, out_shape=shape))
 
     def _attempt(self, action: Callable[[Any], Result], step: int = 1) -> Result:
-        waits = list(RETRY_WAITS if "://" in self._href else ())
-        options = GDAL_OPTIONS | self._storage.gdal
+        waits = list(RETRY_WAITS if self.is_remote else ())
         level = {"overview_level": self.overviews.index(step)} if step > 1 else {}
-        again = False
         while True:
             try:
-                if self._blocks.get(step) and not again:
+                if self._blocks.get(step) and not self.is_remote:
                     return action(self._datasets[step])
-                with rasterio.Env(**options):
+                with rasterio.Env(**GDAL_OPTIONS), connection(self._storage):
+                    if self.is_remote:
+                        rasterio.env.setenv(**gdal_options(self._storage, again=self._has_failed))
                     if step not in self._datasets:
-                        self._datasets[step] = rasterio.open(self._gdal_path(renew=again), **level)
+                        self._datasets[step] = rasterio.open(self._gdal_path(), **level)
                         self.callback(self._forget, step)
                     return action(self._datasets[step])
             except (RasterioError, OSError, IndexError) as error:
@@ -103,42 +100,40 @@ class RasterFile(ExitStack):
             if not waits:  # raised out here, so that GDAL's error, which quotes the token, is not attached
                 raise ReadError(f"cannot read {redact(self._href)} ({cause})")
             time.sleep(waits.pop(0))
-            # GDAL remembers a failed request unless it is told not to.
-            options["CPL_VSIL_CURL_NON_CACHED"] = "/vsi"
-            again = True
+            self._has_failed = True
 
     def _forget(self, step: int) -> None:
         self._datasets.pop(step).close()
-        if blocks := self._blocks.pop(step, None):
-            blocks.block.cache_clear()
+        self._blocks.pop(step, None)
 
     def _plain_blocks(self, dataset: Any) -> Blocks | None:
-        # Overviews may lie in a file of their own.
-        if "://" in self._href or not is_plain(dataset) or len(dataset.files) > 1:
+        if not is_plain(dataset):
+            return None
+        if self.is_remote:
+            # After a failure GDAL takes over: it knows more ways to reach a server.
+            url = dataset.name.removeprefix("/vsicurl/")
+            is_open_to_all = url.startswith("http") and not (self._storage.gdal or self._storage.connections)
+            return (
+                Blocks(dataset, partial(fetch_ranges, url))
+                if is_open_to_all and not self._has_failed
+                else None
+            )
+        if len(dataset.files) > 1 or self._href.startswith(
+            "/vsi"
+        ):  # overviews may lie in a file of their own
             return None
         file = self.enter_context(Path(self._href).open("rb", buffering=0))  # noqa: SIM115
 
-        def fetch(offset: int, size: int) -> bytes:
-            file.seek(offset)
-            return file.read(size)
+        def fetch(ranges: Ranges) -> list[bytes]:
+            contents = []
+            for offset, size in ranges:
+                file.seek(offset)
+                contents.append(file.read(size))
+            return contents
 
-        return Blocks(dataset, fetch) if fetch(0, 2) == b"II" else None
+        return Blocks(dataset, fetch)
 
-    def _gdal_path(self, *, renew: bool) -> str | Path:
-        scheme, separator, rest = self._href.partition("://")
-        if not separator:
-            return Path(self._href)
-        if scheme in NETWORK_PREFIXES:
-            return NETWORK_PREFIXES[scheme] + rest
-        return "/vsicurl/" + (_signed(self._href, renew) if self._storage.sign else self._href)
-
-
-def _signed(href: str, renew: bool) -> str:
-    """Signed at the moment of reading, because tokens expire long before a job ends."""
-    from planetary_computer import sas
-
-    if renew:
-        sas.TOKEN_CACHE.clear()
-    url = urlsplit(href)
-    token = sas.get_token(url.netloc.split(".")[0], url.path.split("/")[1])
-    return url._replace(query=token.token).geturl()
+    def _gdal_path(self) -> str | Path:
+        if self.is_remote:
+            return gdal_address(self._href, self._storage, renew=self._has_failed)
+        return self._href if self._href.startswith("/vsi") else Path(self._href)

@@ -13,11 +13,10 @@ import shapely
 from affine import Affine
 
 from chla_cloud.catalog.scenes import Scene
-from chla_cloud.errors import InputError
 from chla_cloud.imagery.files import RasterFile
+from chla_cloud.limits import require_pixels
 
 TILE = 1024  # pixels; the unit of masking, and of storage
-MAX_PIXELS = 20e9  # of one pass; a 2,000 km square at 20 m is 10e9
 
 
 class Window(NamedTuple):
@@ -141,12 +140,7 @@ def plan_grid(area: shapely.Geometry, scenes: Sequence[Scene], pixel_size: float
         phase_x = phase_y = 0.0
 
     west, south, east, north = project(area, "EPSG:4326", crs).bounds
-    pixels = (east - west) * (north - south) / pixel_size**2
-    if not pixels <= MAX_PIXELS:
-        raise InputError(
-            f"The area spans {pixels:.2g} pixels of {pixel_size:g} m, and the limit is {MAX_PIXELS:.0g}. "
-            "Split it into several jobs, or use a coarser `resolution`."
-        )
+    require_pixels(east - west, north - south, pixel_size)
     slack = 1e-3  # of a pixel: an edge that was drawn on the grid gains no row from rounding
     left = math.floor((west - phase_x) / pixel_size + slack)
     right = math.ceil((east - phase_x) / pixel_size - slack)

@@ -1,6 +1,7 @@
 """One scene on the grid: its quality bits first, then only the spectra that are needed."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
@@ -18,6 +19,7 @@ from chla_cloud.imagery.resample import read_bits, read_values
 from chla_cloud.masks.quality import REJECTS, TABLES
 from chla_cloud.masks.spatial import Reach, find_cloud_and_shadow, grow, mark_objects
 from chla_cloud.masks.spectral import GLINT_SWIR, SEEN, classify
+from chla_cloud.storage.places import for_each
 
 MAIN_QUALITY_BANDS = ("scl", "qa_pixel")
 STRIP_ROWS = 256  # about the smallest block that providers use
@@ -89,10 +91,8 @@ class SceneReader(ExitStack):
         else:
             boxes = [Window(0, 0, *window.shape)]
 
+        self._read_boxes(bands, window, boxes)
         for box in boxes:
-            part = box.shifted(window.top, window.left)
-            for band, layer in zip(bands, spectra, strict=True):
-                self.read_band(band, part, layer[box.slices])
             classify(spectra, (box.top, box.left, box.bottom, box.right), max_swir, kinds)
         if boxes and reach.object:
             mark_objects(spectra[4], kinds, reach.object)
@@ -104,6 +104,26 @@ class SceneReader(ExitStack):
             for box in boxes:
                 quality[box.slices] |= self._read_bits(band, box.shifted(window.top, window.left), 0)
         return View(spectra, quality, kinds)
+
+    def _read_boxes(self, bands: Sequence[str], window: Window, boxes: Sequence[Window]) -> None:
+        def read(file: RasterFile) -> None:
+            for box, layer in itertools.product(boxes, layers[file]):
+                self.read_band(
+                    bands[layer], box.shifted(window.top, window.left), self._spectra[layer][box.slices]
+                )
+
+        layers = defaultdict(list)
+        for layer, band in enumerate(bands if boxes else ()):
+            layers[self._file(band)].append(layer)
+        if (
+            len(layers) > 1
+            and (source := self.scene.sources[bands[0]]).is_remote
+            and not source.storage.connections
+        ):
+            for_each(read, layers)  # the files wait for their servers side by side
+        else:
+            for file in layers:
+                read(file)
 
     def _read_bits(self, band: str, window: Window, outside: int) -> np.ndarray:
         file = self._file(band)

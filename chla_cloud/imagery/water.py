@@ -1,7 +1,7 @@
 """Finding the fixed water of a tile from clear passes across the seasons and years."""
 
-from collections import Counter
 from collections.abc import Sequence
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -29,40 +29,48 @@ class TileSurvey(NamedTuple):
 
 def spread_passes(passes: Sequence[Pass]) -> list[Pass]:
     """The clearest passes, ordered so that any first few span the seasons, years and swaths."""
-    remaining = list(passes)
-    chosen: list[Pass] = []
-    used: Counter[object] = Counter()
+    numbers: dict[object, int] = {}
 
-    def groups(one_pass: Pass) -> tuple[object, ...]:
-        swath = frozenset((scene.tile, round(scene.footprint.area, 1)) for scene in one_pass.scenes)
-        return one_pass.day.month % 12 // 3, one_pass.day.year, swath
+    def groups(one_pass: Pass) -> list[int]:
+        swath = frozenset((scene.tile, scene.extent) for scene in one_pass.scenes)
+        keys = one_pass.day.month % 12 // 3, one_pass.day.year, swath
+        return [numbers.setdefault(key, len(numbers)) for key in keys]
 
-    keys = {one_pass.day: (one_pass.cloud_cover / 20, groups(one_pass)) for one_pass in passes}
-    while remaining and len(chosen) < MAX_PASSES:
-        costs = [keys[p.day][0] + sum(used[group] for group in keys[p.day][1]) for p in remaining]
-        chosen.append(remaining.pop(int(np.argmin(costs))))
-        used.update(keys[chosen[-1].day][1])
+    members = np.array([groups(one_pass) for one_pass in passes], int).reshape(-1, 3)
+    cloud, used = np.array([one_pass.cloud_cover / 20 for one_pass in passes]), np.zeros(len(numbers), int)
+    chosen = []
+    for _ in range(min(len(passes), MAX_PASSES)):
+        best = int(np.argmin(cloud + used[members].sum(axis=1)))
+        chosen.append(passes[best])
+        cloud[best] = np.inf
+        used[members[best]] += 1
     return chosen
 
 
-def survey_tile(masking: Masking, survey: TileSurvey) -> np.ndarray:
-    """The `Surface` of each pixel of a tile."""
+def survey_tile(masking: Masking, survey: TileSurvey) -> tuple[np.ndarray, set[date]]:
+    """The `Surface` of each pixel of a tile, and the days that could not be read."""
+    unread: dict[date, ReadError] = {}
     window = survey.tile.padded(masking.reach.shore_margin)
     if survey.own_water is None:
         # Land just outside the area still makes a shore.
         voters = survey.wanted.astype("uint8")
         grow(voters, 1, masking.reach.shore_margin)
-        water, land = _vote(masking, window, voters.view(bool), survey.passes)
+        water, land = _vote(masking, window, voters.view(bool), survey.passes, unread)
     else:
         water, land = survey.own_water, ~survey.own_water
-    return classify_surface(water, land, survey.wanted, masking.reach)[survey.tile.within(window)]
+    return classify_surface(water, land, survey.wanted, masking.reach)[survey.tile.within(window)], set(
+        unread
+    )
 
 
 def _vote(
-    masking: Masking, window: Window, voters: np.ndarray, passes: Sequence[Pass]
+    masking: Masking,
+    window: Window,
+    voters: np.ndarray,
+    passes: Sequence[Pass],
+    unread: dict[date, ReadError],
 ) -> tuple[np.ndarray, np.ndarray]:
     votes = Votes(window.shape)
-    errors = []
     for tried, one_pass in enumerate(passes):
         undecided = voters & votes.undecided(PASSES if tried < PASSES else MIN_VIEWS)
         if not undecided.any():
@@ -74,7 +82,7 @@ def _vote(
                 for view in reader.views(padded, wanted, brief=True):
                     wanted[core] = votes.add(view.quality[core], view.kinds[core], wanted[core])
         except ReadError as error:
-            errors.append(error)  # other passes stand in for it; mapping it will report the failure
-    if errors and len(errors) == len(passes):
-        raise errors[0]
+            unread[one_pass.day] = error  # other passes stand in for it; mapping it will report the failure
+    if unread and len(unread) == len(passes):
+        raise unread[passes[0].day]
     return votes.result()

@@ -5,7 +5,6 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,8 @@ from chla_cloud.jit import copy_values, kernel
 from chla_cloud.models.domain import Domain
 from chla_cloud.models.estimators import Estimator
 from chla_cloud.models.tables import table_patches, table_spectra
-from chla_cloud.output import write_whole
 from chla_cloud.sensors import SENSORS
+from chla_cloud.storage.places import place_of
 
 FORMAT_VERSION = 1
 METADATA_KEY = "chla_cloud"
@@ -123,7 +122,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. An earlier file of that name is replaced only once this one is whole."""
-        write_whole(Path(path), self.to_bytes())
+        place_of(path).write(self.to_bytes())
 
     @property
     def digest(self) -> str:

@@ -13,6 +13,7 @@ from chla_cloud.models.estimators import BoostedTrees, Estimator, Forest, Networ
 from chla_cloud.models.model import FORMAT_VERSION, METADATA_KEY, Model
 from chla_cloud.models.published import ALGORITHMS, CHLA_RANGE, Published
 from chla_cloud.sensors import sensor_named
+from chla_cloud.storage.places import place_of
 
 GENERAL_MODELS = Path(__file__).parent / "general"
 ESTIMATORS: dict[str, type[Estimator]] = {
@@ -27,7 +28,7 @@ def load_model(source: str | os.PathLike[str], *, sensor: str | None = None) -> 
     False
     """
     family = sensor_named(sensor).name if sensor else None
-    path = Path(source)
+    path = source
     if source in ("general", *ALGORITHMS):
         if not family:
             raise InputError(f"Say which sensor '{source}' is for: sensor='sentinel-2' or sensor='landsat'.")
@@ -35,12 +36,17 @@ def load_model(source: str | os.PathLike[str], *, sensor: str | None = None) -> 
             return Model(str(source), Published.named(str(source), family), CHLA_RANGE, calibrated=False)
         path = GENERAL_MODELS / f"{family}.safetensors"
     try:
-        model = model_from_bytes(path.read_bytes(), str(path))
+        content = place_of(path).read()
     except OSError as error:
-        named = "" if path.suffix else f" {suggest(str(source), ['general', *ALGORITHMS])}"
         raise InputError(
-            f"Cannot read the model '{source}': {error.strerror}. Give the path of a model file.{named}"
+            f"Cannot read the model '{source}': {error.strerror}. Give the path of a model file."
         ) from None
+    if content is None:
+        named = "" if Path(path).suffix else f" {suggest(str(source), ['general', *ALGORITHMS])}"
+        raise InputError(
+            f"Cannot read the model '{source}': no such file. Give the path of a model file.{named}"
+        )
+    model = model_from_bytes(content, str(path))
     if family:
         model.require_sensor(family, "the job's sensor")
     return model

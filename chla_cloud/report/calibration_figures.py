@@ -1,7 +1,5 @@
 """Pictures of how models do: against the samples, the samples' spectra, and SHAP."""
 
-from pathlib import Path
-
 import cmocean
 import numpy as np
 import pandas as pd
@@ -22,7 +20,7 @@ def _figure(title: str, size: tuple[float, float]) -> Figure:
     return figure
 
 
-def draw_predictions(points: pd.DataFrame, path: Path, note: str) -> None:
+def draw_predictions(points: pd.DataFrame, note: str) -> Figure:
     names = points.columns.drop(["measured", "held_out"])
     across = min(len(names), 5)
     down = -(-len(names) // across)
@@ -64,10 +62,10 @@ def draw_predictions(points: pd.DataFrame, path: Path, note: str) -> None:
         frameon=False,
         markerscale=2,
     )
-    figure.savefig(path, dpi=130)
+    return figure
 
 
-def draw_spectra(data: TrainingSet, path: Path, note: str) -> None:
+def draw_spectra(data: TrainingSet, note: str) -> Figure:
     figure = _figure(f"Spectra of the {len(data)} matchups{note}", (8, 4.5))
     axes = figure.add_subplot()
     # The short-wave infrared would squeeze the part in which water has a colour.
@@ -84,10 +82,10 @@ def draw_spectra(data: TrainingSet, path: Path, note: str) -> None:
         drawn, label="measured Chl-a, mg/m³", ticks=LogLocator(subs=(1, 2, 5)), format="{x:g}"
     )
     bar.ax.yaxis.set_minor_formatter(NullFormatter())
-    figure.savefig(path, dpi=130)
+    return figure
 
 
-def draw_shap(shares: pd.DataFrame, reflectance: pd.DataFrame, path: Path, title: str) -> None:
+def draw_shap(shares: pd.DataFrame, reflectance: pd.DataFrame, title: str) -> Figure:
     sizes = shares.abs().mean().sort_values()
     figure = _figure(title, (11, 1.6 + 0.42 * len(sizes)))
     bars, swarm = figure.subplots(1, 2, sharey=True, width_ratios=(2, 3))
@@ -111,4 +109,4 @@ def draw_shap(shares: pd.DataFrame, reflectance: pd.DataFrame, path: Path, title
     swarm.axvline(0, color="grey", linewidth=0.6, zorder=0)
     swarm.set(xlabel="SHAP value, mg/m³")
     figure.colorbar(dots, label="the band's reflectance", ticks=[0, 1]).set_ticklabels(["low", "high"])
-    figure.savefig(path, dpi=130)
+    return figure

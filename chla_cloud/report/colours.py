@@ -1,11 +1,13 @@
 """The colour scales that maps and exports share. All are safe for colour-blind readers."""
 
+import io
 from typing import NamedTuple
 
 import cmocean
 import numpy as np
 import xarray as xr
 from matplotlib.colors import Colormap, LogNorm, Normalize
+from matplotlib.figure import Figure
 
 from chla_cloud.analysis.geography import spatial_dims
 
@@ -44,3 +46,9 @@ def trend_scale(percent: xr.DataArray, obvious: float) -> Scale:
 
 def share_scale() -> Scale:
     return Scale(cmocean.cm.matter, Normalize(0, 1))
+
+
+def png(figure: Figure, dpi: int = 150) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, dpi=dpi, format="png")
+    return file.getvalue()

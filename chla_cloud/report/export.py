@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import dask
 import numpy as np
 import pystac
 import rasterio.shutil
@@ -20,46 +21,51 @@ from rasterio.warp import transform_bounds
 from chla_cloud.analysis.geography import spatial_dims
 from chla_cloud.cube.reading import open_cube
 from chla_cloud.cube.results import SEASONS, SUMMARY, TREND
-from chla_cloud.cube.stores import CUBE, replacing
+from chla_cloud.cube.stores import CUBE, open_dataset
 from chla_cloud.errors import InputError
 from chla_cloud.job import Job
-from chla_cloud.output import holding
 from chla_cloud.report.colours import CLASS_COLOURS, Scale, chla_scale, sample, share_scale, trend_scale
+from chla_cloud.storage.output import holding
+from chla_cloud.storage.places import Place, place_of
 
 LEVELS = 255  # of a colour table; the last entry is no data
 PROJECTION = "https://stac-extensions.github.io/projection/v2.0.0/schema.json"
 
 
-def export(source: Job | str | os.PathLike[str], *, daily: bool = False) -> Path:
+def export(source: Job | str | os.PathLike[str], *, daily: bool = False) -> Path | str:
     """Write a job's or an output folder's results to `export` in that folder. `daily` adds a COG for each pass."""
-    output = source.output if isinstance(source, Job) else Path(source)
-    if not all((output / name).exists() for name in (TREND, SEASONS, SUMMARY)):
-        raise InputError(f"{output} holds no results. Run `chla analyse` first.")
-    with holding(output), replacing(output / "export") as folder:
-        folder.mkdir()
-        datasets = {
-            name.removesuffix(".zarr"): xr.open_zarr(output / name) for name in (SUMMARY, SEASONS, TREND)
+    results = source.folder if isinstance(source, Job) else place_of(source)
+    if not all((results / name).exists() for name in (TREND, SEASONS, SUMMARY)):
+        raise InputError(f"{results} holds no results. Run `chla analyse` first.")
+    with holding(results) as output, output.stage() as stage:
+        # Here, whatever cluster is current: the files are on this machine.
+        with (stage / "export").as_folder() as folder, dask.config.set(scheduler="threads"):
+            _write_files(results, folder, daily)
+        output.replace(stage, ["export"])
+    return (results / "export").address
+
+
+def _write_files(results: Place, folder: Path, daily: bool) -> None:
+    datasets = {
+        name.removesuffix(".zarr"): open_dataset(results / name) for name in (SUMMARY, SEASONS, TREND)
+    }
+    if (results / CUBE).exists():
+        datasets["chla"] = open_cube(str(results), chunks=(1, 1024, 1024)).drop_vars(
+            ["chla_low", "chla_high"], errors="ignore"
+        )
+    period = datasets["trend"].attrs
+    chla = chla_scale(sample(datasets["seasons"]["mean"]))
+    items = []
+    for name, dataset in datasets.items():
+        _write_netcdf(dataset, folder / f"{name}.nc")
+        assets = {
+            "netcdf": pystac.Asset(f"{name}.nc", dataset.attrs["title"], None, "application/netcdf", ["data"])
         }
-        if (output / CUBE).exists():
-            datasets["chla"] = open_cube(output, chunks=(1, 1024, 1024)).drop_vars(
-                ["chla_low", "chla_high"], errors="ignore"
-            )
-        period = datasets["trend"].attrs
-        chla = chla_scale(sample(datasets["seasons"]["mean"]))
-        items = []
-        for name, dataset in datasets.items():
-            _write_netcdf(dataset, folder / f"{name}.nc")
-            assets = {
-                "netcdf": pystac.Asset(
-                    f"{name}.nc", dataset.attrs["title"], None, "application/netcdf", ["data"]
-                )
-            }
-            for key, layer, scale in _layers(name, dataset, chla, daily):
-                assets |= _write_cogs(_north_up(layer), scale, folder, f"{name}_{key}")
-            items.append(_item(name, dataset, assets, period))
-        collection = {"type": "FeatureCollection", "features": items}
-        (folder / "items.json").write_text(json.dumps(collection, indent=1), encoding="utf-8")
-    return output / "export"
+        for key, layer, scale in _layers(name, dataset, chla, daily):
+            assets |= _write_cogs(_north_up(layer), scale, folder, f"{name}_{key}")
+        items.append(_item(name, dataset, assets, period))
+    collection = {"type": "FeatureCollection", "features": items}
+    (folder / "items.json").write_text(json.dumps(collection, indent=1), encoding="utf-8")
 
 
 def _layers(

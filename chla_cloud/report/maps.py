@@ -1,6 +1,5 @@
 """The mean and trend maps of an output folder."""
 
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -16,9 +15,11 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from chla_cloud.analysis.fill import fill_gaps
 from chla_cloud.analysis.geography import Geography
 from chla_cloud.cube.results import SUMMARY, TREND
-from chla_cloud.cube.stores import WATER
+from chla_cloud.cube.stores import open_dataset
 from chla_cloud.masks.surface import Surface, is_water
-from chla_cloud.report.colours import NO_VALUE, NOT_SIGNIFICANT, chla_scale, sample, trend_scale
+from chla_cloud.report.colours import NO_VALUE, NOT_SIGNIFICANT, chla_scale, png, sample, trend_scale
+from chla_cloud.storage.places import Place
+from chla_cloud.vectors import METRES_A_DEGREE
 
 MAPS = ("maps/mean.png", "maps/trend.png")
 BACKDROP = {
@@ -30,23 +31,23 @@ BACKDROP = {
     Surface.water: (NO_VALUE, "no value"),
 }
 FILLED = "#ff7f0e"  # shows on the darkest green too
-METRES_A_DEGREE = 111_195
 
 
-def draw_maps(output: Path, *, fill: bool) -> None:
-    trend, mean = xr.open_zarr(output / TREND), sample(xr.open_zarr(output / SUMMARY)["mean"])
-    if (output / WATER).exists():
-        surface = sample(xr.open_zarr(output / WATER).surface)
+def draw_maps(results: Place, water: Place, *, fill: bool) -> dict[str, bytes]:
+    trend, mean = open_dataset(results / TREND), sample(open_dataset(results / SUMMARY)["mean"])
+    if water.exists():
+        surface = sample(open_dataset(water).surface)
     else:
         surface = xr.where(mean.notnull(), Surface.water, Surface.land).assign_coords(mean.coords)
-    (output / MAPS[0]).parent.mkdir(exist_ok=True)
+    pictures = {}
     period = f"{trend.attrs['time_coverage_start']} to {trend.attrs['time_coverage_end']}"
     caption = (
         f"{period}, {trend.attrs['passes']} date{'s' * (trend.attrs['passes'] > 1)}. {trend.attrs['caution']}"
     )
     for name, figure in zip(MAPS, (_mean_map(surface, mean, fill), _trend_map(surface, trend)), strict=True):
         figure.axes[0].set_title(caption, loc="left", fontsize=9, color="#444444")
-        figure.savefig(output / name, dpi=150)
+        pictures[name] = png(figure)
+    return pictures
 
 
 @matplotlib.rc_context({"hatch.color": FILLED})

@@ -1,6 +1,5 @@
 """Results in words."""
 
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -9,6 +8,8 @@ from chla_cloud.catalog.listing import Listing
 from chla_cloud.cube.results import CLASS_AREAS, TREND, ZONE_TRENDS
 from chla_cloud.cube.stores import open_store
 from chla_cloud.imagery.grid import plan_grid
+from chla_cloud.storage.places import Place
+from chla_cloud.storage.tables import read_table
 
 ZONES_SHOWN = 20
 
@@ -30,8 +31,8 @@ def describe_search(listing: Listing) -> tuple[dict[str, Any], str]:
     return summary, "\n".join(lines)
 
 
-def describe_trends(output: Path, verdicts: pd.DataFrame) -> str:
-    areas = pd.read_csv(output / CLASS_AREAS)
+def describe_trends(output: Place, verdicts: pd.DataFrame) -> str:
+    areas = read_table(output / CLASS_AREAS)
     lines = [comment] if (comment := open_store(output / TREND).attrs.get("comment")) else []
     if areas.area_km2[1:].sum():
         shown = areas[areas.share >= 0.005]
@@ -51,6 +52,24 @@ def describe_trends(output: Path, verdicts: pd.DataFrame) -> str:
     if len(verdicts) > ZONES_SHOWN:
         lines.append(f"{ZONE_TRENDS} has the other {len(verdicts) - ZONES_SHOWN} zones.")
     return "\n".join(map(str, lines))
+
+
+def describe_status(state: dict[str, Any]) -> str:
+    last = f", the last on {state['last_day']}" if state["last_day"] else ""
+    lines = [f"Cube: {state['cube']}. It holds {state['observed']} passes{last}."]
+    if state["changed"]:
+        lines.append(f"  The job's {' and '.join(state['changed'])} changed: it needs --reprocess.")
+    if state["rebuilding"]:
+        lines.append("  A new cube is being built beside it. The next run goes on with that.")
+    if "search_error" in state:
+        lines.append(f"  {state['search_error']}")
+    for key, words in (("due", "To map"), ("excluded", "To take out")):
+        if days := state[key]:
+            lines.append(f"  {words}: {len(days)} ({', '.join(days[:5])}{', ...' * (len(days) > 5)})")
+    lines += [f"  Failed on {day}: {reason}" for day, reason in list(state["failed"].items())[:ZONES_SHOWN]]
+    lines += [f"{step.capitalize()}: {state[step]}." for step in ("analysis", "report") if step in state]
+    lines.append(f"Last run: {state['last_run'] or 'none has ended'}.")
+    return "\n".join(lines + ["A run is writing now, or was interrupted."] * state["busy_or_interrupted"])
 
 
 def describe_matchups(summary: dict[str, Any]) -> str:

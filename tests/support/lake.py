@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import shapely
+import xarray as xr
 from typer.testing import CliRunner
 
 import chla_cloud as cc
@@ -61,6 +62,12 @@ class Lake:
         self.items.append(item)
         return item
 
+    def link_to(self, address):
+        """Have the items point at a server that holds this folder."""
+        for item in self.items:
+            for asset in item["assets"].values():
+                asset["href"] = asset["href"] if "://" in asset["href"] else f"{address}/{asset['href']}"
+
     def file(self, item, key):
         return self.folder / item["assets"][key]["href"]
 
@@ -85,5 +92,14 @@ class Lake:
 
 def snapshot(folder):
     """Every stored result, byte for byte."""
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name not in ("run.json", ".lock"))
+    files = (
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and path.name not in ("run.json", ".lock", ".journal.json")
+    )
     return {path: path.read_bytes() for path in files}
+
+
+def same_days(a, b):
+    for name in ("chla", "flags"):
+        xr.testing.assert_identical(a[name], b[name])

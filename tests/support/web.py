@@ -1,12 +1,16 @@
 """Servers on loopback: files with ranges and faults, and a real STAC API."""
 
 import json
+import os
+import shutil
+import signal
 import socket
+import struct
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,7 +20,11 @@ class _Handler(BaseHTTPRequestHandler):
     def respond(self):
         self.body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
         self.server.requests.append(self.path)
-        status, content = self.server.intercept(self) or self._file()
+        answer = self.server.intercept(self)
+        if answer == "reset":
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            return self.connection.close()
+        status, content = answer if isinstance(answer, tuple) else self._file()
         if not isinstance(content, bytes):
             content = json.dumps(content).encode()
         headers = {"Accept-Ranges": "bytes"}
@@ -29,7 +37,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(content)
+            self.wfile.write(content[: len(content) // 2] if answer in ("truncated", "stall") else content)
+            time.sleep(4 * (answer == "stall"))
+        return None
 
     do_GET = do_HEAD = do_POST = respond
 
@@ -42,7 +52,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class WebServer(ThreadingHTTPServer):
-    """Serves a folder. `intercept(request)` may answer with (status, content) instead."""
+    """Serves a folder. `intercept(request)` may answer with (status, content), or "reset", "stall" or "truncated"."""
+
+    request_queue_size = 128
 
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -64,21 +76,25 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def program(name):
+    return shutil.which(name, path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+
+
 @contextmanager
-def serving(command, port, **options):
+def serving(command, port=None, **options):
     """A program of this environment, from the moment that it listens."""
-    program = Path(sys.executable).with_name(command[0])
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([program, *map(str, command[1:])], **quiet, **options) as process:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "start_new_session": True}
+    with subprocess.Popen([program(command[0]), *map(str, command[1:])], **quiet, **options) as process:
         try:
-            for _ in range(600):
+            for _ in range(1200 if port else 0):
                 with socket.socket() as probe:
                     if probe.connect_ex(("127.0.0.1", port)) == 0:
                         break
                 time.sleep(0.05)
             yield process
         finally:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 @contextmanager

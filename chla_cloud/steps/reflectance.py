@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import xarray as xr
 
 from chla_cloud.catalog.listing import Listing, search
-from chla_cloud.cluster import Workers
 from chla_cloud.cube.update import ensure_water_mask
 from chla_cloud.errors import InputError, suggest
 from chla_cloud.imagery.grid import plan_grid
@@ -13,8 +12,8 @@ from chla_cloud.imagery.lazy import common_bands, lazy_reflectance
 from chla_cloud.imagery.reader import Masking
 from chla_cloud.imagery.stacking import stack_passes
 from chla_cloud.job import Job
-from chla_cloud.output import holding
 from chla_cloud.sensors import SENSORS
+from chla_cloud.steps.run import Run
 
 
 def open_reflectance(job: Job, *, bands: Sequence[str] | None = None) -> xr.Dataset:
@@ -22,11 +21,11 @@ def open_reflectance(job: Job, *, bands: Sequence[str] | None = None) -> xr.Data
 
     The fixed water mask is built first, in the job's output folder, unless it is there already.
     """
-    listing = search(job)
     sensor = SENSORS[job.sensor]
-    chosen = _chosen_bands(listing, bands, sensor.bands)
-    with holding(job.output), Workers(job.cluster) as workers:
-        water = ensure_water_mask(job.output, listing, workers)
+    with Run(job) as run:
+        listing = run.listing
+        chosen = _chosen_bands(listing, bands, sensor.bands)
+        water = ensure_water_mask(run.output, listing, run.workers).loaded()
     masking = Masking.of(job, water.grid)
     return lazy_reflectance(listing, sensor, chosen, masking, water.read)
 

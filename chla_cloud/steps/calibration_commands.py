@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from chla_cloud.calibration import MODEL_FILE, Calibration
-from chla_cloud.cluster import Workers
 from chla_cloud.job import Job
 from chla_cloud.models.comparison import Comparison, compare
 from chla_cloud.models.explanation import explain
 from chla_cloud.models.model import Model
 from chla_cloud.models.tables import band_labels
-from chla_cloud.output import holding, write_table
+from chla_cloud.steps.calibration import MODEL_FILE, Calibration
+from chla_cloud.steps.run import Run
+from chla_cloud.storage.tables import csv_bytes
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +23,8 @@ EXPLAINED_ROWS = 500
 
 @contextmanager
 def _calibrating(job: Job) -> Iterator[Calibration]:
-    with holding(job.output), Workers(job.cluster) as workers:
-        yield Calibration(job, workers)
+    with Run(job) as run:
+        yield Calibration(run)
 
 
 def matchups(job: Job) -> pd.DataFrame:
@@ -39,12 +39,13 @@ def matchups(job: Job) -> pd.DataFrame:
 def train_job(job: Job, kind: str | None) -> Model:
     with _calibrating(job) as calibration:
         model = calibration.train(kind or (job.model if calibration.is_trained else "auto"))
-        model.save(job.output / MODEL_FILE)
+        calibration.run.output.write(MODEL_FILE, model.to_bytes())
     return model
 
 
 def compare_job(job: Job, kinds: Sequence[str], paper: bool, patch_sizes: Sequence[int]) -> Comparison:
     from chla_cloud.report.calibration_figures import draw_predictions, draw_spectra
+    from chla_cloud.report.colours import png
 
     with _calibrating(job) as calibration:
         table = calibration.training_table([*kinds, *["cnn-paper"] * bool(patch_sizes)])
@@ -54,18 +55,19 @@ def compare_job(job: Job, kinds: Sequence[str], paper: bool, patch_sizes: Sequen
             "start_from": "general",
         } | calibration.options()
         result = compare(table, job.sensor, kinds=kinds, **options)
-        folder, note = job.output / "compare", " (simulated data)" * calibration.is_simulated
-        for earlier in folder.glob("*.csv"):
-            earlier.unlink()
-        for name, figures in result.tables.items():
-            write_table(folder / f"{name}.csv", figures)
-        draw_predictions(result.points, folder / "predicted.png", note)
-        draw_spectra(result.data, folder / "spectra.png", note)
+        note, output = " (simulated data)" * calibration.is_simulated, calibration.run.output
+        files = {f"{name}.csv": csv_bytes(figures) for name, figures in result.tables.items()}
+        files["predicted.png"] = png(draw_predictions(result.points, note))
+        files["spectra.png"] = png(draw_spectra(result.data, note))
+        with output.stage() as stage:
+            (stage / "compare").write_all(files)
+            output.replace(stage, ["compare"])
     return result
 
 
 def explain_job(job: Job) -> pd.DataFrame:
     from chla_cloud.report.calibration_figures import draw_shap
+    from chla_cloud.report.colours import png
 
     with _calibrating(job) as calibration:
         model = calibration.model()
@@ -73,11 +75,10 @@ def explain_job(job: Job) -> pd.DataFrame:
         table = table.sample(min(len(table), EXPLAINED_ROWS), random_state=0).sort_index()
         shares = explain(model, table)
         labels = {label: band for band, label in band_labels(table, calibration.sensor).items()}
-        write_table(job.output / "explain/shap.csv", shares)
+        calibration.run.output.write("explain/shap.csv", csv_bytes(shares))
         title = f"What the {model.kind} model goes by" + " (simulated data)" * calibration.is_simulated
-        draw_shap(
-            shares, table.rename(columns=labels).loc[shares.index], job.output / "explain/shap.png", title
-        )
+        figure = draw_shap(shares, table.rename(columns=labels).loc[shares.index], title)
+        calibration.run.output.write("explain/shap.png", png(figure))
     sizes = shares.abs().mean()
     if sizes.filter(like="swir").sum() > 0.25 * sizes.sum():
         log.warning(

@@ -8,28 +8,33 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import dask
 import pandas as pd
 import pydantic
 
 from chla_cloud import __version__
-from chla_cloud.calibration import MODEL_FILE, Calibration
 from chla_cloud.catalog.listing import Listing
 from chla_cloud.cluster import Workers
 from chla_cloud.cube.records import Record, foreign_record, job_record
-from chla_cloud.cube.results import ZONE_TRENDS, update_results
-from chla_cloud.cube.stores import CUBE
+from chla_cloud.cube.results import ZONE_TRENDS, inputs_digest, results_are_current, stage_results
+from chla_cloud.cube.stores import CUBE, WATER
 from chla_cloud.cube.update import Update, update_cube
 from chla_cloud.errors import InputError, UnfinishedError, redact
 from chla_cloud.job import AnalysisSettings, Job
-from chla_cloud.output import holding, write_whole
 from chla_cloud.report.text import describe_trends
 from chla_cloud.settings import explain
+from chla_cloud.steps.calibration import MODEL_FILE, Calibration
+from chla_cloud.steps.run import Run
+from chla_cloud.storage.output import Output, holding
+from chla_cloud.storage.places import Place
+from chla_cloud.storage.tables import read_table
 from chla_cloud.vectors import WHOLE_AREA, job_zones, named_zones
 
 log = logging.getLogger(__name__)
 
 LIBRARIES = ("numpy", "numba", "xarray", "dask", "zarr", "rasterio")
 FAILURES_SHOWN = 10
+RUN_RECORD = "run.json"
 
 
 def run(job: Job, *, reprocess: bool = False) -> dict[str, Any]:
@@ -47,12 +52,12 @@ def map(job: Job, *, reprocess: bool = False) -> dict[str, Any]:
 
 def analyse(job: Job) -> pd.DataFrame:
     """Write the trend, the means, the zones' series and the maps from the job's cube. Returns the verdicts."""
-    with holding(job.output), Workers(job.cluster) as workers:
-        return _analyse_job(Calibration(job, workers))
+    with Run(job) as run:
+        return _analyse_job(Calibration(run))
 
 
 def analyse_cube(
-    path: Path, output: Path, variable: str | None, zones: Path | None, **options: Any
+    path: Path, folder: Place, variable: str | None, zones: Path | None, **options: Any
 ) -> pd.DataFrame:
     """The same for somebody else's NetCDF or Zarr cube."""
     try:
@@ -60,29 +65,31 @@ def analyse_cube(
     except pydantic.ValidationError as error:
         raise InputError(explain(error)) from None
     record = foreign_record(path, variable)
-    if (output / CUBE).exists():
-        raise InputError(f"{output} holds the results of a job. Give --output another folder.")
+    if (folder / CUBE).exists():
+        raise InputError(f"{folder} holds the results of a job. Give --output another folder.")
     outlines = named_zones(zones) if zones else {WHOLE_AREA: record.geography.outline}
-    with holding(output), Workers("local") as workers:
+    with holding(folder) as output, Workers() as workers:
         return _analyse(record, settings, outlines, None, output, workers)
 
 
 def _run_steps(job: Job, *, reprocess: bool, analysing: bool) -> dict[str, Any]:
-    with Workers(job.cluster) as workers:
-        calibration = Calibration(job, workers)
-        model_name, listing = calibration.model_name, calibration.listing
+    with Run(job) as run:
+        calibration = Calibration(run)
+        model_name, listing = calibration.model_name, run.listing
         if analysing:
             job_zones(job)  # a wrong file is refused before the long work
         if not calibration.is_trained:
             listing.require_bands(calibration.given_model.bands, "the model")
-        workers.enter_context(holding(job.output))
-        update = update_cube(listing, model_name, calibration.model, workers, reprocess=reprocess)
+        update = update_cube(
+            listing, model_name, calibration.model, run.output, run.workers, reprocess=reprocess
+        )
         record = _record(listing, update)
+        run.output.write(RUN_RECORD, json.dumps(record, indent=2).encode())
         log.info("The cube holds %d passes, %d of them new.", update.observed, len(update.mapped))
         if update.model.caution:
             log.warning("%s", update.model.caution)
         if update.in_place:
-            update.model.save(job.output / MODEL_FILE)
+            run.output.write(MODEL_FILE, update.model.to_bytes())
             if analysing and update.observed:
                 _analyse_job(calibration)
     if update.failed:
@@ -91,11 +98,9 @@ def _run_steps(job: Job, *, reprocess: bool, analysing: bool) -> dict[str, Any]:
 
 
 def _analyse_job(calibration: Calibration) -> pd.DataFrame:
-    job, samples = calibration.job, None
-    if job.samples and "lon" in calibration.samples:
-        days = calibration.samples.time.dt.date
-        samples = calibration.samples[(days >= job.first_day) & (days <= job.last_day)]
-    return _analyse(job_record(job), job, job_zones(job), samples, job.output, calibration.workers)
+    job, output = calibration.job, calibration.run.output
+    samples = calibration.samples_in_period
+    return _analyse(job_record(job), job, job_zones(job), samples, output, calibration.run.workers)
 
 
 def _analyse(
@@ -103,22 +108,27 @@ def _analyse(
     settings: AnalysisSettings,
     zones: Mapping[str, Any],
     samples: pd.DataFrame | None,
-    output: Path,
+    output: Output,
     workers: Workers,
 ) -> pd.DataFrame:
-    from chla_cloud.report.maps import MAPS, draw_maps  # matplotlib loads slowly
+    folder = output.folder
+    digest = inputs_digest(record, settings, zones, samples)
+    if not (results_are_current(folder, digest) and (folder / "maps").exists()):
+        from chla_cloud.report.maps import draw_maps  # matplotlib loads slowly
 
-    changed = update_results(record, settings, zones, samples, output, workers)
-    if changed or not all((output / name).exists() for name in MAPS):
-        draw_maps(output, fill=settings.fill)
-    verdicts = pd.read_csv(output / ZONE_TRENDS, converters={"zone": str}).assign(zone=list(zones))
-    log.info("%s", describe_trends(output, verdicts))
+        with output.stage() as stage:
+            names = stage_results(record, settings, zones, samples, stage, workers)
+            with dask.config.set(scheduler="threads"):
+                stage.write_all(draw_maps(stage, folder / WATER, fill=settings.fill))
+            output.replace(stage, ["maps", *names])
+    verdicts = read_table(folder / ZONE_TRENDS)
+    log.info("%s", describe_trends(folder, verdicts))
     return verdicts
 
 
 def _record(listing: Listing, update: Update) -> dict[str, Any]:
     job = listing.job
-    record = {
+    return {
         "format_version": 1,
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "job": job.model_dump(mode="json") | {"catalog": redact(job.catalog), "cluster": redact(job.cluster)},
@@ -139,8 +149,6 @@ def _record(listing: Listing, update: Update) -> dict[str, Any]:
         },
         "failures": {str(day): reason for day, reason in update.failed.items()},
     }
-    write_whole(job.output / "run.json", json.dumps(record, indent=2).encode())
-    return record
 
 
 def _failure_message(update: Update) -> str:

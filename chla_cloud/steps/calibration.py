@@ -10,8 +10,6 @@ from typing import Any
 
 import pandas as pd
 
-from chla_cloud.catalog.listing import Listing, search
-from chla_cloud.cluster import Workers
 from chla_cloud.cube.update import ensure_water_mask
 from chla_cloud.cube.water_store import WaterMask, water_recipe
 from chla_cloud.errors import InputError
@@ -21,15 +19,15 @@ from chla_cloud.field.ready_made import read_ready_made
 from chla_cloud.field.samples import read_samples
 from chla_cloud.imagery.lazy import common_bands
 from chla_cloud.imagery.reader import Masking
-from chla_cloud.job import Job
 from chla_cloud.models.model import Model
 from chla_cloud.models.published import ALGORITHMS
 from chla_cloud.models.recipes import KINDS, Recipe
-from chla_cloud.models.storage import load_model
+from chla_cloud.models.storage import load_model, model_from_bytes
 from chla_cloud.models.training import accuracy_in_words, train
-from chla_cloud.output import write_table
 from chla_cloud.report.text import describe_matchups
 from chla_cloud.sensors import SENSORS
+from chla_cloud.steps.run import Run
+from chla_cloud.storage.tables import csv_bytes
 from chla_cloud.vectors import job_zones
 
 log = logging.getLogger(__name__)
@@ -41,13 +39,8 @@ RARELY_USEFUL = ("nir09", "swir22")  # water vapour, and a second look at glint:
 class Calibration:
     """Each step is taken when it is first needed, and once."""
 
-    def __init__(self, job: Job, workers: Workers) -> None:
-        self.job, self.workers = job, workers
-        self.sensor = SENSORS[job.sensor]
-
-    @cached_property
-    def listing(self) -> Listing:
-        return search(self.job)
+    def __init__(self, run: Run) -> None:
+        self.run, self.job, self.sensor = run, run.job, SENSORS[run.job.sensor]
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -60,6 +53,12 @@ class Calibration:
             if ready is not None:
                 return ready
         return read_samples(**settings.model_dump())
+
+    @property
+    def samples_in_period(self) -> pd.DataFrame | None:
+        if not self.job.samples or "lon" not in self.samples:
+            return None
+        return self.samples[self.samples.time.dt.date.between(self.job.first_day, self.job.last_day)]
 
     @property
     def is_trained(self) -> bool:
@@ -90,12 +89,12 @@ class Calibration:
     def model(self, water: WaterMask | None = None) -> Model:
         if not self.is_trained:
             return self.given_model
-        path = self.job.output / MODEL_FILE
-        saved = load_model(path) if path.exists() else None
+        path = self.job.folder / MODEL_FILE
+        saved = model_from_bytes(content, str(path)) if (content := path.read()) else None
         if saved and saved.about.get("trained_as") == self.model_name:
             # A new cube takes the saved model only if it saw the same imagery; a rebuild never does.
             same_imagery = saved.about.get("trained_on") == self._imagery_name
-            if water is None or (same_imagery and water.path.parent == self.job.output):
+            if water is None or (same_imagery and water.path.parent == self.job.folder):
                 return saved
         return self.train(self.job.model, water)
 
@@ -125,20 +124,21 @@ class Calibration:
     def matchups(self, water: WaterMask | None = None) -> pd.DataFrame:
         if "lon" not in self.samples:
             return self.samples
-        job, listing = self.job, self.listing
-        water = water or ensure_water_mask(job.output, listing, self.workers)
+        job, listing = self.job, self.run.listing
+        water = water or ensure_water_mask(self.run.output, listing, self.run.workers)
         bands = tuple(common_bands(listing, self.sensor.bands))
         cutter = Cutter(water, Masking.of(job, water.grid), bands)
-        cache = job.output / "patches.safetensors"
-        table = match_samples(self.samples, listing, cutter, job_zones(job), cache, self.workers)
-        write_table(job.output / "matchups.csv", table.drop(columns="patch"))
+        table = match_samples(
+            self.samples, listing, cutter, job_zones(job), self.run.output, self.run.workers
+        )
+        self.run.output.write("matchups.csv", csv_bytes(table.drop(columns="patch")))
         log.info("%s", describe_matchups(table.attrs["summary"]))
         return table
 
     @property
     def is_simulated(self) -> bool:
         return "lon" in self.samples and all(
-            scene.id.startswith("SIMULATED") for scene in self.listing.scenes
+            scene.id.startswith("SIMULATED") for scene in self.run.listing.scenes
         )
 
     @property
@@ -146,9 +146,9 @@ class Calibration:
         if "lon" not in self.samples:
             return ""
         seen = [
-            water_recipe(self.job, self.listing.area),
+            water_recipe(self.job),
             self.job.mask.max_swir,
-            [one.item_ids for one in self.listing],
+            [one.item_ids for one in self.run.listing],
         ]
         return hashlib.sha256(json.dumps(seen).encode()).hexdigest()[:16]
 

@@ -1,0 +1,1 @@
+"""The steps that users call: each joins the stages below it for one job."""

@@ -1,0 +1,59 @@
+"""What is done, failed and stale in a job's output. It changes nothing, so it may be asked during a run."""
+
+import json
+from typing import Any
+
+from chla_cloud.cube.cube import Cube
+from chla_cloud.cube.reading import Whereabouts
+from chla_cloud.cube.records import job_record
+from chla_cloud.cube.results import TREND, inputs_digest, results_are_current
+from chla_cloud.cube.update import REBUILDING, changes, cube_recipe, passes_due
+from chla_cloud.errors import InputError, UnfinishedError
+from chla_cloud.job import Job
+from chla_cloud.steps.calibration import Calibration
+from chla_cloud.steps.pipeline import RUN_RECORD
+from chla_cloud.steps.run import Run
+from chla_cloud.storage.output import STAGES, explaining
+from chla_cloud.vectors import job_zones
+
+
+def status(job: Job) -> dict[str, Any]:
+    """The state of the `cube`, the `analysis` and the `report`, and the passes that are `due` or have `failed`."""
+    with Run(job) as run, explaining(job.folder, InputError, "Check `output` and your credentials.", "read"):
+        folder, calibration = job.folder, Calibration(run)
+        last_run = json.loads((folder / RUN_RECORD).read() or "{}")
+        records = Whereabouts.of(folder).records
+        cube = Cube(records) if records.exists() else None
+        observed = cube.observed() if cube else {}
+        state: dict[str, Any] = {
+            "cube": "missing",
+            "observed": len(observed),
+            "last_day": str(max(observed)) if observed else None,
+            "due": None,
+            "excluded": [],
+            "failed": last_run.get("failures", {}),
+            "changed": changes(cube, cube_recipe(job, calibration.model_name)) if cube else [],
+            "rebuilding": (folder / REBUILDING).exists(),
+            "busy_or_interrupted": (folder / STAGES).exists(),
+            "last_run": last_run.get("finished"),
+        }
+        try:
+            due, excluded = passes_due(run.listing, observed)
+            state |= {"due": [str(one.day) for one in due], "excluded": list(map(str, excluded))}
+            if not state["rebuilding"]:
+                state["failed"] = {day: why for day, why in state["failed"].items() if day in state["due"]}
+        except UnfinishedError as error:
+            state["search_error"] = str(error)
+        if cube:
+            is_stale = state["due"] or state["excluded"] or state["changed"] or state["rebuilding"]
+            state["cube"] = "stale" if is_stale else "unknown" if state["due"] is None else "done"
+        state["analysis"] = _analysis_state(calibration) if observed else "missing"
+        return state
+
+
+def _analysis_state(calibration: Calibration) -> str:
+    job = calibration.job
+    if not (job.folder / TREND).exists():
+        return "missing"
+    digest = inputs_digest(job_record(job), job, job_zones(job), calibration.samples_in_period)
+    return "done" if results_are_current(job.folder, digest) else "stale"

@@ -1,0 +1,254 @@
+"""A file or a tree of files, on disk or on an object store."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self, TypeVar
+
+from chla_cloud.errors import InputError
+
+Item = TypeVar("Item")
+
+BUCKET_SCHEMES = ("s3://", "gs://", "az://")
+ZARR_ROOT = "zarr.json"
+REQUESTS_AT_A_TIME = 32
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    path: Path
+
+    def __truediv__(self, name: str) -> Self:
+        return type(self)(self.path / name)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def parent(self) -> Self:
+        return type(self)(self.path.parent)
+
+    @property
+    def address(self) -> Path:
+        """As users name it."""
+        return self.path
+
+    @property
+    def zarr_store(self) -> Any:
+        return self.path
+
+    def exists(self) -> bool:
+        return os.access(self.path, os.F_OK)
+
+    def read(self) -> bytes | None:
+        try:
+            return self.path.read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def write(self, content: bytes) -> None:
+        """An earlier file is replaced only once this one is whole."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        partial = self.path.with_name(f".{self.name}.{os.urandom(4).hex()}.partial")
+        try:
+            partial.write_bytes(content)
+            partial.replace(self.path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def write_all(self, files: Mapping[str, bytes]) -> None:
+        for name, content in files.items():
+            (self / name).write(content)
+
+    @contextmanager
+    def as_folder(self) -> Iterator[Path]:
+        """For libraries that write only to disk."""
+        self.path.mkdir(parents=True)
+        yield self.path
+
+    def delete(self) -> None:
+        if self.path.is_dir():
+            shutil.rmtree(self.path, ignore_errors=True)
+        else:
+            self.path.unlink(missing_ok=True)
+
+    def copy_to(self, target: Self, confirm: Callable[[], None]) -> None:
+        """Make the target tree equal to this one, a whole file at a time."""
+        confirm()
+        names = self._files()
+        for name in names:
+            (target / name).write((self.path / name).read_bytes())
+        for name in target._files() - names:
+            (target / name).delete()
+
+    def move_to(self, target: Self, confirm: Callable[[], None]) -> None:
+        """Take the target's place. Nothing happens if that is done already."""
+        confirm()
+        if self.exists():
+            old = self.parent / f"{self.name}.old"
+            if target.path.is_dir():
+                old.delete()
+                target.path.rename(old.path)
+            target.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.replace(target.path)
+
+    def _files(self) -> set[str]:
+        return {path.relative_to(self.path).as_posix() for path in self.path.rglob("*") if path.is_file()}
+
+
+@dataclass(frozen=True)
+class InBucket:
+    """Credentials come from the environment of each process, so they never travel."""
+
+    bucket: str  # with its scheme
+    key: str
+
+    def __truediv__(self, name: str) -> Self:
+        return type(self)(self.bucket, f"{self.key}/{name}".strip("/"))
+
+    def __str__(self) -> str:
+        return f"{self.bucket}/{self.key}"
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    @property
+    def parent(self) -> Self:
+        return type(self)(self.bucket, self.key.rpartition("/")[0])
+
+    @property
+    def address(self) -> str:
+        return str(self)
+
+    @property
+    def client(self) -> Any:
+        return _client(self.bucket, os.environ.get("AWS_ENDPOINT_URL"))
+
+    @property
+    def zarr_store(self) -> Any:
+        from zarr.storage import ObjectStore, StorePath
+
+        return StorePath(ObjectStore(self.client), self.key)
+
+    def exists(self) -> bool:
+        try:
+            return bool(self.client.head(self.key))
+        except FileNotFoundError:
+            return any(self.client.list(self.key, chunk_size=1))
+
+    def read(self) -> bytes | None:
+        try:
+            return bytes(self.client.get(self.key).bytes())
+        except FileNotFoundError:
+            return None
+
+    def write(self, content: bytes) -> None:
+        self.client.put(self.key, content)
+
+    def write_all(self, files: Mapping[str, bytes]) -> None:
+        for_each(lambda name: (self / name).write(files[name]), files)
+
+    @contextmanager
+    def as_folder(self) -> Iterator[Path]:
+        with TemporaryDirectory() as temporary:
+            yield (folder := Path(temporary))
+            for_each(lambda name: self.client.put((self / name).key, folder / name), OnDisk(folder)._files())
+
+    def delete(self) -> None:
+        self._delete(self.tags())
+
+    def copy_to(self, target: Self, confirm: Callable[[], None]) -> None:
+        """Make the target tree equal to this one. What an earlier attempt copied is left as it is."""
+        self._copy(self.tags(), target, confirm)
+
+    def move_to(self, target: Self, confirm: Callable[[], None]) -> None:
+        """Objects cannot be renamed. A store is copied without its root, which comes last, so none opens half."""
+        tags = self.tags()
+        if ZARR_ROOT in tags:
+            confirm()
+            target._delete({ZARR_ROOT} & target.tags().keys())
+        if tags:
+            self._copy(tags, target, confirm)
+
+    def tags(self) -> dict[str, str]:
+        """The ETag of each file in the tree; "" is the name of the place itself, if it is a file."""
+        listed = (entry for page in self.client.list(self.key or None, chunk_size=1000) for entry in page)
+        tags = {entry["path"][len(self.key) :].lstrip("/"): entry["e_tag"] for entry in listed}
+        return tags or ({"": ""} if self.exists() else {})
+
+    def _copy(self, tags: dict[str, str], target: Self, confirm: Callable[[], None]) -> None:
+        def copy(name: str) -> None:
+            confirm()
+            self.client.copy((self / name).key, (target / name).key)
+
+        there = target.tags()
+        due = {name for name, tag in tags.items() if not tag or there.get(name) != tag}
+        for_each(copy, due - {ZARR_ROOT})
+        confirm()
+        target._delete(there.keys() - tags.keys())
+        for_each(copy, due & {ZARR_ROOT})
+
+    def _delete(self, names: Iterable[str]) -> None:
+        import obstore
+
+        if keys := [(self / name).key for name in names]:
+            obstore.delete(self.client, keys)
+
+
+Place = OnDisk | InBucket
+
+
+def place_of(address: "str | os.PathLike[str]") -> Place:
+    """
+    >>> place_of("s3://coast/runs/2026/") / "chla.zarr"
+    InBucket(bucket='s3://coast', key='runs/2026/chla.zarr')
+    """
+    scheme, separator, rest = str(address).partition("://")
+    if not separator:
+        return OnDisk(Path(address).expanduser().resolve())
+    bucket, _, key = rest.partition("/")
+    parts = [part for part in key.split("/") if part]
+    if (
+        scheme.lower() + separator not in BUCKET_SCHEMES
+        or not bucket
+        or {"?", "@"} & set(rest)
+        or ".." in parts
+    ):
+        raise InputError(
+            "expected a folder, or s3://, gs:// or az:// with a bucket and a prefix. "
+            "Credentials belong in the environment."
+        )
+    return InBucket(f"{scheme.lower()}://{bucket}", "/".join(parts))
+
+
+def for_each(action: Callable[[Item], Any], items: Iterable[Item]) -> None:
+    """Side by side, because each request to an object store is mostly waiting."""
+    pool = ThreadPoolExecutor(REQUESTS_AT_A_TIME)
+    try:
+        list(pool.map(action, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _client(bucket: str, endpoint: str | None) -> Any:
+    from obstore.store import from_url
+
+    # Plain HTTP is used only where the user's own endpoint says so.
+    return from_url(
+        bucket,
+        client_options={"allow_http": True, "timeout": timedelta(minutes=5)},
+        retry_config={"max_retries": 8, "retry_timeout": timedelta(seconds=60)},
+    )
