@@ -14,7 +14,7 @@ test: $(TEST)/ready
 	$(TEST)/bin/pytest -n 2 --dist loadgroup -m "not slow"
 
 test-slow: $(TEST)/ready
-	$(TEST)/bin/pytest -m slow
+	$(TEST)/bin/pytest -n 2 --dist loadgroup -m slow
 
 bench: $(TEST)/ready
 	$(TEST)/bin/pip install --quiet -r requirements/bench.txt
@@ -43,5 +43,6 @@ demo test test-slow bench: .kernels
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 lock:
 	$(COMPILE) pyproject.toml -o requirements/base.txt
-	$(COMPILE) pyproject.toml --extra ml --extra stackstac --group test -o requirements/test.txt
+	$(COMPILE) pyproject.toml --extra gateway --extra ml --extra stackstac --group test -o requirements/test.txt
+	$(COMPILE) pyproject.toml --extra gateway --extra ml -c requirements/base.txt -o requirements/image.txt
 	$(COMPILE) --group bench -c requirements/test.txt -o requirements/bench.txt

@@ -13,10 +13,10 @@ from chla_cloud.imagery.grid import Grid, Window
 BANDS = ("coastal", "blue", "green", "red", "rededge1", "rededge2", "rededge3", "nir08", "swir16")
 
 
-def simulated_archive(passes=72, size=3072):
+def simulated_archive(passes=72, size=3072, shore=0.42):
     """The folder, and the area that covers it."""
-    folder = DATA / f"coast-{passes}x{size}"
-    coast, grid = Coast(size, size), Grid("EPSG:32631", 500_000, 4_400_000, 20, size, size)
+    folder = DATA / (f"coast-{passes}x{size}" + f"-shore{shore}" * (shore != 0.42))
+    coast, grid = Coast(size, size, shore=shore), Grid("EPSG:32631", 500_000, 4_400_000, 20, size, size)
     if not (folder / "items.json").exists():
         print(f"Simulating {passes} passes in {folder}", flush=True)
         days = [date(2019, 1, 9) + timedelta(days=2190 // passes * step) for step in range(passes)]

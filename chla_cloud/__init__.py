@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `chla --help` does not wait for the scientific stack.
 _HOMES = {
@@ -25,6 +25,7 @@ _HOMES = {
     "matchups": "steps.calibration_commands",
     "open_cube": "cube.reading",
     "open_reflectance": "steps.reflectance",
+    "plot": "steps.plotting",
     "predict": "models.prediction",
     "read_samples": "field.samples",
     "run": "steps.pipeline",
@@ -35,6 +36,7 @@ _HOMES = {
     "summary": "analysis.reductions",
     "train": "models.training",
     "trend": "analysis.trend",
+    "write_report": "steps.pipeline",
     "zonal": "analysis.zones",
     "zone_trends": "analysis.verdicts",
 }

@@ -87,9 +87,7 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("chla-d
 
         job = cc.Job.load(write_demo(folder))
         cc.run(job)
-        typer.echo(
-            f"The simulated coast's job is {folder / 'job.yaml'}; its maps are in {job.folder / 'maps'}"
-        )
+        typer.echo(f"The simulated coast's job is {folder / 'job.yaml'}; open {job.folder / 'report.html'}")
 
 
 @app.command()
@@ -112,6 +110,29 @@ def init(
         typer.echo(
             f"Wrote {path}. See its passes with `chla search {path}`, and map them with `chla run {path}`."
         )
+
+
+@app.command()
+def catalog(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that holds the imagery.")],
+    output: Annotated[Path, typer.Option(help="The file to write.")] = Path("items.json"),
+    sensor: Annotated[str | None, typer.Option(help="For GeoTIFFs: sentinel-2 or landsat.")] = None,
+    bands: Annotated[str, typer.Option(help="For stacks: the bands in order, like B02,B03,-,B8A.")] = "",
+    scale: Annotated[
+        float | None, typer.Option(help="For GeoTIFFs: reflectance is value * scale + offset.")
+    ] = None,
+    offset: Annotated[str | None, typer.Option(help="A number, or auto to let the pixels decide.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Index imagery on disk: USGS and ESA products, packed or not, and GeoTIFFs."""
+    with _reporting():
+        from chla_cloud.ondisk.exports import Answers
+        from chla_cloud.ondisk.index import index_folder, write_index
+        from chla_cloud.report.text import describe_index
+
+        index = index_folder(folder, Answers.typed(sensor, bands, scale, offset))
+        write_index(index, output)
+        _show(*describe_index(index, output), as_json)
 
 
 @app.command()
@@ -238,6 +259,13 @@ def analyse(
 
 
 @app.command()
+def report(path: JobFile) -> None:
+    """Write the report: one HTML file, and its figures."""
+    with _reporting():
+        typer.echo(f"The report is {cc.write_report(cc.Job.load(path))}")
+
+
+@app.command()
 def export(
     path: Annotated[Path, typer.Argument(metavar="JOB|DIR", help="A job file, or a folder of results.")],
     daily: Annotated[bool, typer.Option("--daily", help="Also write a COG for each pass.")] = False,
@@ -259,7 +287,7 @@ def status(path: JobFile, as_json: AsJson = False) -> None:
 
 @app.command()
 def run(path: JobFile, reprocess: Reprocess = False, as_json: AsJson = False) -> None:
-    """Do all that is out of date: map, then analyse."""
+    """Do all that is out of date: map, analyse, report."""
     with _reporting():
         job = cc.Job.load(path)
-        _show(cc.run(job, reprocess=reprocess), f"The results are in {job.output}", as_json)
+        _show(cc.run(job, reprocess=reprocess), f"The report is {job.folder / 'report.html'}", as_json)

@@ -143,5 +143,6 @@ def test_dask_gateway(served, tmp_path):
         time.sleep(2)  # the proxy listens before it has its routes
         same_days(served.mapped(cluster="gateway", workers=1), served.expected)
         with Gateway() as gateway:
-            assert [one.status.name for one in gateway.list_clusters(status=["stopping", "stopped"])]
             assert not gateway.list_clusters()
+            while not gateway.list_clusters(status="stopped"):
+                time.sleep(0.2)

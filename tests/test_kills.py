@@ -47,7 +47,11 @@ class Story:
         return output, self.lake.job_file(output=output, **self.settings)
 
     def is_true(self, day):
-        versions = [cube.sel(time=day.time) for cube in (self.old, self.new) if day.time in cube.time]
+        versions = [
+            cube.sel(time=day.time.values)
+            for cube in (self.old, self.new)
+            if day.time.values in cube.time.values
+        ]
         return any(
             all(np.array_equal(day[name], own[name], equal_nan=True) for name in ("chla", "flags"))
             for own in versions
@@ -70,7 +74,7 @@ class Story:
         if self.kind == "update":
             assert ours.chla.count() == self.old.chla.count()
         for day in self.old.time.values:  # plain xarray cannot tell that a change is under way
-            own = [cube.chla.sel(time=day).values for cube in (self.old, self.new) if day in cube.time]
+            own = [cube.chla.sel(time=day).values for cube in (self.old, self.new) if day in cube.time.values]
             assert np.isin(plain.chla.sel(time=day).fillna(0), [0, *np.unique(own)]).all()
 
 

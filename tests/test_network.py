@@ -48,7 +48,7 @@ def test_a_passing_fault_leaves_no_hole(served, web, quick_retries, fault, faili
 @pytest.mark.parametrize("fault", [(500, b""), "reset", "truncated"], ids=str)
 def test_a_lasting_fault_fails_the_pass_and_the_next_run_mends_it(served, web, quick_retries, fault):
     web.intercept = lambda request: (
-        fault if "B05" in request.path and "=0-" not in str(request.headers) else None
+        fault if "B05" in request.path and request.headers["Range"] not in (None, "bytes=0-16383") else None
     )
     result = chla("map", served.job_file())
     assert (result.exit_code, "2021-01-01" in result.stderr) == (1, True)

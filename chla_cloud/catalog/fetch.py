@@ -19,6 +19,7 @@ from chla_cloud.catalog.items import Json
 from chla_cloud.catalog.providers import Provider, shipped_providers
 from chla_cloud.errors import InputError, UnfinishedError, redact
 from chla_cloud.limits import MAX_ITEMS, require_count
+from chla_cloud.ondisk.index import index_folder
 from chla_cloud.storage.output import explaining
 from chla_cloud.storage.places import BUCKET_SCHEMES, place_of
 
@@ -50,6 +51,9 @@ def fetch_items(
             f"{redact(provider.url)} has no {sensor} collection. Choose another catalog, or the sensor "
             f"{' or '.join(provider.collections)}."
         )
+    if "://" not in provider.url and Path(provider.url).is_dir():
+        yield from ((item, "") for item in _index(Path(provider.url)))
+        return
     stac_io = _PatientIO(timeout=provider.timeout, max_retries=RETRY)
     try:
         root = _read(stac_io, provider.url, is_root=True)
@@ -62,6 +66,14 @@ def fetch_items(
             f"The search of {redact(provider.url)} did not finish, so nothing was changed: "
             f"{redact(error)[:300]}. Check the network and the address, then run again."
         ) from None
+
+
+def _index(folder: Path) -> list[Json]:
+    try:
+        return index_folder(folder).items
+    except InputError as error:
+        remedy = f" Those options are of `chla catalog {folder}`; give the job the file that it writes."
+        raise InputError(str(error) + remedy * (" --" in str(error))) from None
 
 
 def _read(stac_io: StacApiIO, href: str, *, is_root: bool = False) -> Json:

@@ -74,5 +74,7 @@ def find_provider(catalog: str) -> Provider:
         return read_provider(path) if path.suffix.lower() in (".yaml", ".yml") else Provider(url=catalog)
     name = catalog.replace(" ", "-").replace("_", "-")
     if name not in shipped:
-        raise InputError(f"There is no catalog named '{catalog}'. {suggest(name, shipped)}")
+        raise InputError(
+            f"There is no catalog named '{catalog}'. {suggest(name, shipped)} Write a folder as ./NAME."
+        )
     return shipped[name]

@@ -96,7 +96,12 @@ def create_raster(
 
 def open_raster(path: Place, mode: Any = "r") -> zarr.Array:
     """An array that codes its chunks in zarrs, outside the GIL."""
-    with _CONFIGURING, zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"}):
+    with (
+        _CONFIGURING,
+        zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Successfully reconstructed a store")
         return zarr.open_array(path.zarr_store, mode=mode, zarr_format=3)
 
 

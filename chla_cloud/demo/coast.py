@@ -23,6 +23,7 @@ class Coast:
     height: int = 256
     width: int = 320
     seed: int = 0
+    shore: float = 0.42  # the land's share of the width, between the bays
 
     @cached_property
     def _places(self) -> tuple[np.ndarray, np.ndarray]:
@@ -36,7 +37,7 @@ class Coast:
         """The distance east of the shore, as a share of the width."""
         south, east = self._places
         bays = 0.27 * np.exp(-(((south - 0.25) / 0.13) ** 2)) + 0.22 * np.exp(-(((south - 0.75) / 0.11) ** 2))
-        return east - (0.42 - bays + 0.012 * np.sin(31 * south))
+        return east - (self.shore - bays + 0.012 * np.sin(31 * south))
 
     @cached_property
     def land(self) -> np.ndarray:

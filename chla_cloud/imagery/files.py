@@ -11,11 +11,13 @@ import numpy as np
 import rasterio
 from affine import Affine
 from rasterio.errors import RasterioError
+from rasterio.vrt import WarpedVRT
 
 from chla_cloud.catalog.scenes import Source
 from chla_cloud.errors import ReadError, redact
 from chla_cloud.imagery.blocks import Blocks, Piece, Ranges, is_plain
 from chla_cloud.imagery.network import connection, fetch_ranges, gdal_address, gdal_options
+from chla_cloud.ondisk.archives import gdal_path
 
 Result = TypeVar("Result")
 
@@ -80,6 +82,17 @@ class RasterFile(ExitStack):
         shape = tuple(max(size // step, 1) for size in self.layout.shape)
         return self._attempt(lambda dataset: dataset.read(index, out_shape=shape))
 
+    def preview(
+        self, index: int, crs: str, transform: Affine, full: tuple[int, int], shape: tuple[int, int]
+    ) -> np.ndarray:
+        """A grid of the `full` shape, thinned from the overviews. For pictures only."""
+
+        def warp(dataset: Any) -> np.ndarray:
+            with WarpedVRT(dataset, crs=crs, transform=transform, height=full[0], width=full[1]) as warped:
+                return warped.read(index, out_shape=shape, masked=True).astype("float32").filled(np.nan)
+
+        return self._attempt(warp)
+
     def _attempt(self, action: Callable[[Any], Result], step: int = 1) -> Result:
         waits = list(RETRY_WAITS if self.is_remote else ())
         level = {"overview_level": self.overviews.index(step)} if step > 1 else {}
@@ -118,7 +131,7 @@ class RasterFile(ExitStack):
                 if is_open_to_all and not self._has_failed
                 else None
             )
-        if len(dataset.files) > 1 or self._href.startswith(
+        if len(dataset.files) > 1 or dataset.name.startswith(
             "/vsi"
         ):  # overviews may lie in a file of their own
             return None
@@ -136,4 +149,4 @@ class RasterFile(ExitStack):
     def _gdal_path(self) -> str | Path:
         if self.is_remote:
             return gdal_address(self._href, self._storage, renew=self._has_failed)
-        return self._href if self._href.startswith("/vsi") else Path(self._href)
+        return gdal_path(Path(self._href))

@@ -27,7 +27,6 @@ def gdal_options(storage: Storage, *, again: bool) -> dict[str, str]:
         "GDAL_HTTP_LOW_SPEED_TIME": str(STALL_SECONDS),
         "GDAL_HTTP_LOW_SPEED_LIMIT": "1000",
         "GDAL_HTTP_TIMEOUT": str(10 * STALL_SECONDS),
-        "CPL_VSIL_CURL_USE_HEAD": "YES" if again else "NO",  # the first range tells the size too
     }
     if again:  # GDAL remembers a failed request unless it is told not to
         options["CPL_VSIL_CURL_NON_CACHED"] = "/vsi"

@@ -16,6 +16,7 @@ from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.estimators import BoostedTrees
 from chla_cloud.models.features import feature_library, paper_features
 from chla_cloud.models.fitting import fit_regression
+from chla_cloud.models.model import Model
 from chla_cloud.models.published import ALGORITHMS
 from chla_cloud.models.recipes import REGRESSIONS, Recipe
 from chla_cloud.models.training import general_for
@@ -33,6 +34,7 @@ from chla_cloud.sensors import sensor_named
 log = logging.getLogger(__name__)
 
 BASELINE = "station climatology"
+QUICK_KINDS = ("gbdt-paper", "rf", "svr", "ratio", "log-ratio", "oc3", "ndci")
 PAPERS_SPLIT = "random 70/30"
 
 
@@ -96,6 +98,26 @@ def compare(
     points = pd.DataFrame({"measured": data.chla, "held_out": held})
     points = points.assign(**{name: predict_rows(fit(data[~held]), data) for name, fit in fits.items()})
     return Comparison(tables, points, data)
+
+
+def beside_rivals(table: pd.DataFrame, model: Model, kind: str | None, **options: Any) -> Comparison:
+    """A model beside the quick kinds, with every row held out once. With `kind`, it is fitted anew for each fold."""
+    data = TrainingSet.from_table(table, sensor_named(model.sensor))
+    folds = make_folds(data.groups, seed=options["seed"])
+    fits: dict[str, Fit] = {model.kind: lambda rows: model.estimator}
+    if kind:
+        general = general_for(data, "general") if kind == "auto" else None
+        fits[model.kind] = Recipe(kind, general=general and general.estimator, **options)  # type: ignore[arg-type]
+    for rival in _usual_kinds(data):
+        if rival in QUICK_KINDS:
+            fits.setdefault(rival, Recipe(rival, seed=options["seed"]))
+    predictions = {name: predict_held_out(fit, data, folds) for name, fit in fits.items()}
+    rows = [
+        {"model": name} | metrics(predicted, data.chla)
+        for name, predicted in (predictions | {BASELINE: climatology_held_out(data, folds)}).items()
+    ]
+    points = pd.DataFrame({"measured": data.chla, "held_out": True} | predictions)
+    return Comparison({"statistics": _statistics(data), "models": pd.DataFrame(rows)}, points, data)
 
 
 def _splits(data: TrainingSet, seed: int) -> dict[str, Folds]:

@@ -5,26 +5,24 @@ import numpy as np
 import pandas as pd
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm
-from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.validation import metrics
+from chla_cloud.report.picture import Picture
 
 TRAINING, HELD_OUT = "#a9b4bd", "#c2410c"
 
 
-def _figure(title: str, size: tuple[float, float]) -> Figure:
-    figure = Figure(figsize=size, layout="constrained")
-    figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
-    return figure
+def _figure(title: str, note: str, size: tuple[float, float]) -> Picture:
+    return Picture(figsize=size, layout="constrained").titled(title, note)
 
 
-def draw_predictions(points: pd.DataFrame, note: str) -> Figure:
+def draw_predictions(points: pd.DataFrame, note: str, across: int = 5) -> Picture:
     names = points.columns.drop(["measured", "held_out"])
-    across = min(len(names), 5)
+    across = min(len(names), across)
     down = -(-len(names) // across)
-    figure = _figure(f"Predicted against measured Chl-a, mg/m³{note}", (max(2.6 * across, 6), 2.6 * down + 1))
+    figure = _figure("Predicted against measured Chl-a, mg/m³", note, (max(2.6 * across, 6), 2.6 * down + 1))
     panels = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel()
     limits = points.measured.min() / 2, points.measured.max() * 2
     held = points[points.held_out]
@@ -55,18 +53,14 @@ def draw_predictions(points: pd.DataFrame, note: str) -> Figure:
         axes.remove()
     figure.supxlabel("measured")
     figure.supylabel("predicted")
-    figure.legend(
-        *panels[0].get_legend_handles_labels(),
-        loc="outside upper right",
-        ncols=2,
-        frameon=False,
-        markerscale=2,
-    )
+    if not points.held_out.all():
+        keys = panels[0].get_legend_handles_labels()
+        figure.legend(*keys, loc="outside upper right", ncols=2, frameon=False, markerscale=2)
     return figure
 
 
-def draw_spectra(data: TrainingSet, note: str) -> Figure:
-    figure = _figure(f"Spectra of the {len(data)} matchups{note}", (8, 4.5))
+def draw_spectra(data: TrainingSet, note: str) -> Picture:
+    figure = _figure(f"Spectra of the {len(data)} matchups", note, (8, 4.5))
     axes = figure.add_subplot()
     # The short-wave infrared would squeeze the part in which water has a colour.
     shown = [band for band in data.bands if not band.startswith("swir")] or list(data.bands)
@@ -85,9 +79,9 @@ def draw_spectra(data: TrainingSet, note: str) -> Figure:
     return figure
 
 
-def draw_shap(shares: pd.DataFrame, reflectance: pd.DataFrame, title: str) -> Figure:
+def draw_shap(shares: pd.DataFrame, reflectance: pd.DataFrame, note: str) -> Picture:
     sizes = shares.abs().mean().sort_values()
-    figure = _figure(title, (11, 1.6 + 0.42 * len(sizes)))
+    figure = _figure("What the model goes by", note, (9, 1.6 + 0.36 * len(sizes)))
     bars, swarm = figure.subplots(1, 2, sharey=True, width_ratios=(2, 3))
     bars.bar_label(bars.barh(sizes.index, sizes, color="#3b7ea1"), fmt="{:.2g}", padding=3)
     bars.set(xlabel="mean absolute SHAP value, mg/m³", xlim=(0, 1.15 * sizes.max() or 1))

@@ -1,18 +1,13 @@
 """The colour scales that maps and exports share. All are safe for colour-blind readers."""
 
-import io
 from typing import NamedTuple
 
 import cmocean
 import numpy as np
-import xarray as xr
 from matplotlib.colors import Colormap, LogNorm, Normalize
-from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator
 
-from chla_cloud.analysis.geography import spatial_dims
-
-MAX_PIXELS_ACROSS = 1600
-NO_VALUE, NOT_SIGNIFICANT = "#5c5c5c", "#dfe8dc"
+NOT_SIGNIFICANT = "#dfe8dc"
 CLASS_COLOURS = {
     "trend_class": ("#00000000", NOT_SIGNIFICANT, "#2166ac", "#92c5de", "#f7f7f7", "#f4a582", "#b2182b"),
     "trophic_state": ("#00000000", "#c6e2f0", "#a1d99b", "#31a354", "#00441b"),
@@ -23,32 +18,34 @@ class Scale(NamedTuple):
     colours: Colormap
     norm: Normalize
 
+    @property
+    def ends(self) -> tuple[float, float]:
+        return float(self.norm.inverse(0.0)), float(self.norm.inverse(1.0))
 
-def sample(values: xr.DataArray) -> xr.DataArray:
-    """No more pixels than a picture shows."""
-    dims = spatial_dims(values)
-    step = -(-max(values.sizes[dim] for dim in dims) // MAX_PIXELS_ACROSS)
-    return values.thin(dict.fromkeys(dims, step)).transpose(..., *dims).load()
+    @property
+    def ticks(self) -> list[float]:
+        low, high = self.ends
+        steps = (1, 3) if high > 100 * low else (1, 2, 5) if high > 6 * low else (1, 1.5, 2, 3, 4, 5, 7)
+        locator = LogLocator(subs=steps) if isinstance(self.norm, LogNorm) else MaxNLocator(6, integer=True)
+        return [float(tick) for tick in locator.tick_values(low, high) if low - 1e-9 <= tick <= high + 1e-9]
 
 
-def chla_scale(values: xr.DataArray) -> Scale:
-    known = values.values[values.values > 0]
+def chla_scale(values: np.ndarray) -> Scale:
+    known = values[values > 0]
     low, high = np.percentile(known, (1, 99)) if known.size else (1, 10)
     widen = max(2 * low / high, 1) ** 0.5  # so that even water does not show its noise as contrast
     return Scale(cmocean.cm.algae, LogNorm(low / widen, high * widen))
 
 
-def trend_scale(percent: xr.DataArray, obvious: float) -> Scale:
-    sizes = np.abs(percent.values[np.isfinite(percent.values)])
+def trend_scale(percent: np.ndarray, obvious: float) -> Scale:
+    sizes = np.abs(percent[np.isfinite(percent)])
     limit = max(2 * obvious, np.percentile(sizes, 99) if sizes.size else 0)
     return Scale(cmocean.cm.balance, Normalize(-limit, limit))
 
 
-def share_scale() -> Scale:
-    return Scale(cmocean.cm.matter, Normalize(0, 1))
+def share_scale(whole: float = 1) -> Scale:
+    return Scale(cmocean.cm.matter, Normalize(0, whole))
 
 
-def png(figure: Figure, dpi: int = 150) -> bytes:
-    file = io.BytesIO()
-    figure.savefig(file, dpi=dpi, format="png")
-    return file.getvalue()
+def count_scale(counts: np.ndarray) -> Scale:
+    return Scale(cmocean.cm.deep, Normalize(0, np.nanmax(counts, initial=1)))

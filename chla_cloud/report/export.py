@@ -24,7 +24,8 @@ from chla_cloud.cube.results import SEASONS, SUMMARY, TREND
 from chla_cloud.cube.stores import CUBE, open_dataset
 from chla_cloud.errors import InputError
 from chla_cloud.job import Job
-from chla_cloud.report.colours import CLASS_COLOURS, Scale, chla_scale, sample, share_scale, trend_scale
+from chla_cloud.report.colours import CLASS_COLOURS, Scale, chla_scale, share_scale, trend_scale
+from chla_cloud.report.layers import thinned
 from chla_cloud.storage.output import holding
 from chla_cloud.storage.places import Place, place_of
 
@@ -54,7 +55,7 @@ def _write_files(results: Place, folder: Path, daily: bool) -> None:
             ["chla_low", "chla_high"], errors="ignore"
         )
     period = datasets["trend"].attrs
-    chla = chla_scale(sample(datasets["seasons"]["mean"]))
+    chla = chla_scale(thinned(datasets["seasons"]["mean"]).values)
     items = []
     for name, dataset in datasets.items():
         _write_netcdf(dataset, folder / f"{name}.nc")
@@ -86,7 +87,7 @@ def _layers(
     scales = dict.fromkeys(("mean", "median", "p90"), chla) | {"bloom_frequency": share_scale()}
     if name == "trend":
         scales["percent_per_year"] = trend_scale(
-            sample(dataset.percent_per_year), dataset.attrs["class_limits"][1]
+            thinned(dataset.percent_per_year).values, dataset.attrs["class_limits"][1]
         )
     for key, layer in dataset.data_vars.items():
         if layer.ndim == 2:

@@ -41,6 +41,7 @@ class Calibration:
 
     def __init__(self, run: Run) -> None:
         self.run, self.job, self.sensor = run, run.job, SENSORS[run.job.sensor]
+        self._matchups: dict[str, pd.DataFrame] = {}  # by mask
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -124,8 +125,13 @@ class Calibration:
     def matchups(self, water: WaterMask | None = None) -> pd.DataFrame:
         if "lon" not in self.samples:
             return self.samples
+        water = water or ensure_water_mask(self.run.output, self.run.listing, self.run.workers)
+        if water.digest not in self._matchups:
+            self._matchups[water.digest] = self._match(water)
+        return self._matchups[water.digest]
+
+    def _match(self, water: WaterMask) -> pd.DataFrame:
         job, listing = self.job, self.run.listing
-        water = water or ensure_water_mask(self.run.output, listing, self.run.workers)
         bands = tuple(common_bands(listing, self.sensor.bands))
         cutter = Cutter(water, Masking.of(job, water.grid), bands)
         table = match_samples(
@@ -134,6 +140,10 @@ class Calibration:
         self.run.output.write("matchups.csv", csv_bytes(table.drop(columns="patch")))
         log.info("%s", describe_matchups(table.attrs["summary"]))
         return table
+
+    @property
+    def note(self) -> str:
+        return "Simulated data." * self.is_simulated
 
     @property
     def is_simulated(self) -> bool:

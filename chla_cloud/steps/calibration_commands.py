@@ -9,16 +9,12 @@ import pandas as pd
 
 from chla_cloud.job import Job
 from chla_cloud.models.comparison import Comparison, compare
-from chla_cloud.models.explanation import explain
 from chla_cloud.models.model import Model
-from chla_cloud.models.tables import band_labels
 from chla_cloud.steps.calibration import MODEL_FILE, Calibration
 from chla_cloud.steps.run import Run
 from chla_cloud.storage.tables import csv_bytes
 
 log = logging.getLogger(__name__)
-
-EXPLAINED_ROWS = 500
 
 
 @contextmanager
@@ -45,7 +41,6 @@ def train_job(job: Job, kind: str | None) -> Model:
 
 def compare_job(job: Job, kinds: Sequence[str], paper: bool, patch_sizes: Sequence[int]) -> Comparison:
     from chla_cloud.report.calibration_figures import draw_predictions, draw_spectra
-    from chla_cloud.report.colours import png
 
     with _calibrating(job) as calibration:
         table = calibration.training_table([*kinds, *["cnn-paper"] * bool(patch_sizes)])
@@ -55,10 +50,10 @@ def compare_job(job: Job, kinds: Sequence[str], paper: bool, patch_sizes: Sequen
             "start_from": "general",
         } | calibration.options()
         result = compare(table, job.sensor, kinds=kinds, **options)
-        note, output = " (simulated data)" * calibration.is_simulated, calibration.run.output
+        note, output = calibration.note, calibration.run.output
         files = {f"{name}.csv": csv_bytes(figures) for name, figures in result.tables.items()}
-        files["predicted.png"] = png(draw_predictions(result.points, note))
-        files["spectra.png"] = png(draw_spectra(result.data, note))
+        files["predicted.png"] = draw_predictions(result.points, note).png()
+        files["spectra.png"] = draw_spectra(result.data, note).png()
         with output.stage() as stage:
             (stage / "compare").write_all(files)
             output.replace(stage, ["compare"])
@@ -67,18 +62,12 @@ def compare_job(job: Job, kinds: Sequence[str], paper: bool, patch_sizes: Sequen
 
 def explain_job(job: Job) -> pd.DataFrame:
     from chla_cloud.report.calibration_figures import draw_shap
-    from chla_cloud.report.colours import png
+    from chla_cloud.steps.accuracy import explain_on_samples
 
     with _calibrating(job) as calibration:
-        model = calibration.model()
-        table = calibration.matchups()
-        table = table.sample(min(len(table), EXPLAINED_ROWS), random_state=0).sort_index()
-        shares = explain(model, table)
-        labels = {label: band for band, label in band_labels(table, calibration.sensor).items()}
+        shares, explained = explain_on_samples(calibration, calibration.model(), calibration.matchups())
         calibration.run.output.write("explain/shap.csv", csv_bytes(shares))
-        title = f"What the {model.kind} model goes by" + " (simulated data)" * calibration.is_simulated
-        figure = draw_shap(shares, table.rename(columns=labels).loc[shares.index], title)
-        calibration.run.output.write("explain/shap.png", png(figure))
+        calibration.run.output.write("explain/shap.png", draw_shap(shares, explained, calibration.note).png())
     sizes = shares.abs().mean()
     if sizes.filter(like="swir").sum() > 0.25 * sizes.sum():
         log.warning(

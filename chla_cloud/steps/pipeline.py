@@ -8,7 +8,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import dask
 import pandas as pd
 import pydantic
 
@@ -17,13 +16,14 @@ from chla_cloud.catalog.listing import Listing
 from chla_cloud.cluster import Workers
 from chla_cloud.cube.records import Record, foreign_record, job_record
 from chla_cloud.cube.results import ZONE_TRENDS, inputs_digest, results_are_current, stage_results
-from chla_cloud.cube.stores import CUBE, WATER
+from chla_cloud.cube.stores import CUBE
 from chla_cloud.cube.update import Update, update_cube
 from chla_cloud.errors import InputError, UnfinishedError, redact
 from chla_cloud.job import AnalysisSettings, Job
 from chla_cloud.report.text import describe_trends
 from chla_cloud.settings import explain
 from chla_cloud.steps.calibration import MODEL_FILE, Calibration
+from chla_cloud.steps.reporting import REPORT, RUN_RECORD, update_report
 from chla_cloud.steps.run import Run
 from chla_cloud.storage.output import Output, holding
 from chla_cloud.storage.places import Place
@@ -34,11 +34,10 @@ log = logging.getLogger(__name__)
 
 LIBRARIES = ("numpy", "numba", "xarray", "dask", "zarr", "rasterio")
 FAILURES_SHOWN = 10
-RUN_RECORD = "run.json"
 
 
 def run(job: Job, *, reprocess: bool = False) -> dict[str, Any]:
-    """Map what is new, then analyse. Returns what `run.json` records.
+    """Map what is new, analyse, and write the report. Returns what `run.json` records.
 
     If some passes fail, the others are mapped and analysed before UnfinishedError is raised.
     """
@@ -54,6 +53,15 @@ def analyse(job: Job) -> pd.DataFrame:
     """Write the trend, the means, the zones' series and the maps from the job's cube. Returns the verdicts."""
     with Run(job) as run:
         return _analyse_job(Calibration(run))
+
+
+def write_report(job: Job) -> Path | str:
+    """Write the report unless it is up to date, analysing first if need be. Returns where it is."""
+    with Run(job) as run:
+        calibration = Calibration(run)
+        _analyse_job(calibration)
+        update_report(calibration)
+    return (job.folder / REPORT).address
 
 
 def analyse_cube(
@@ -92,6 +100,7 @@ def _run_steps(job: Job, *, reprocess: bool, analysing: bool) -> dict[str, Any]:
             run.output.write(MODEL_FILE, update.model.to_bytes())
             if analysing and update.observed:
                 _analyse_job(calibration)
+                update_report(calibration)
     if update.failed:
         raise UnfinishedError(_failure_message(update))
     return record
@@ -114,12 +123,12 @@ def _analyse(
     folder = output.folder
     digest = inputs_digest(record, settings, zones, samples)
     if not (results_are_current(folder, digest) and (folder / "maps").exists()):
-        from chla_cloud.report.maps import draw_maps  # matplotlib loads slowly
+        from chla_cloud.report.layers import Atlas  # matplotlib loads slowly
+        from chla_cloud.report.maps import analysis_maps
 
         with output.stage() as stage:
             names = stage_results(record, settings, zones, samples, stage, workers)
-            with dask.config.set(scheduler="threads"):
-                stage.write_all(draw_maps(stage, folder / WATER, fill=settings.fill))
+            stage.write_all(analysis_maps(Atlas(stage, folder), fill=settings.fill))
             output.replace(stage, ["maps", *names])
     verdicts = read_table(folder / ZONE_TRENDS)
     log.info("%s", describe_trends(folder, verdicts))

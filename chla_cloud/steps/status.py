@@ -1,6 +1,5 @@
 """What is done, failed and stale in a job's output. It changes nothing, so it may be asked during a run."""
 
-import json
 from typing import Any
 
 from chla_cloud.cube.cube import Cube
@@ -11,7 +10,7 @@ from chla_cloud.cube.update import REBUILDING, changes, cube_recipe, passes_due
 from chla_cloud.errors import InputError, UnfinishedError
 from chla_cloud.job import Job
 from chla_cloud.steps.calibration import Calibration
-from chla_cloud.steps.pipeline import RUN_RECORD
+from chla_cloud.steps.reporting import last_run, report_state
 from chla_cloud.steps.run import Run
 from chla_cloud.storage.output import STAGES, explaining
 from chla_cloud.vectors import job_zones
@@ -21,7 +20,7 @@ def status(job: Job) -> dict[str, Any]:
     """The state of the `cube`, the `analysis` and the `report`, and the passes that are `due` or have `failed`."""
     with Run(job) as run, explaining(job.folder, InputError, "Check `output` and your credentials.", "read"):
         folder, calibration = job.folder, Calibration(run)
-        last_run = json.loads((folder / RUN_RECORD).read() or "{}")
+        ran = last_run(job)
         records = Whereabouts.of(folder).records
         cube = Cube(records) if records.exists() else None
         observed = cube.observed() if cube else {}
@@ -31,11 +30,11 @@ def status(job: Job) -> dict[str, Any]:
             "last_day": str(max(observed)) if observed else None,
             "due": None,
             "excluded": [],
-            "failed": last_run.get("failures", {}),
+            "failed": ran.get("failures", {}),
             "changed": changes(cube, cube_recipe(job, calibration.model_name)) if cube else [],
             "rebuilding": (folder / REBUILDING).exists(),
             "busy_or_interrupted": (folder / STAGES).exists(),
-            "last_run": last_run.get("finished"),
+            "last_run": ran.get("finished"),
         }
         try:
             due, excluded = passes_due(run.listing, observed)
@@ -48,7 +47,8 @@ def status(job: Job) -> dict[str, Any]:
             is_stale = state["due"] or state["excluded"] or state["changed"] or state["rebuilding"]
             state["cube"] = "stale" if is_stale else "unknown" if state["due"] is None else "done"
         state["analysis"] = _analysis_state(calibration) if observed else "missing"
-        return state
+        report = report_state(job)
+        return state | {"report": "stale" if report == "done" and state["analysis"] != "done" else report}
 
 
 def _analysis_state(calibration: Calibration) -> str:

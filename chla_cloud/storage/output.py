@@ -8,13 +8,13 @@ import errno
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from chla_cloud.errors import InputError, UnfinishedError, redact
 from chla_cloud.storage.journal import JOURNAL, Step, carry_out, pending_steps
 from chla_cloud.storage.lease import exclusive
-from chla_cloud.storage.places import Place
+from chla_cloud.storage.places import OnDisk, Place
 
 STAGES = ".stages"
 OPEN = "open"  # a file in a stage, for as long as workers may write to it
@@ -54,6 +54,9 @@ class Output:
         finally:
             if not self._pending():
                 stage.delete()
+                if isinstance(stage, OnDisk):
+                    with suppress(OSError):  # other stages may be in use
+                        stage.parent.path.rmdir()
 
     def commit(self, steps: Sequence[Step]) -> None:
         """Once this has begun, the next run finishes it if this one cannot."""

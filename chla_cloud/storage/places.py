@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
@@ -138,9 +138,10 @@ class InBucket:
 
     @property
     def zarr_store(self) -> Any:
-        from zarr.storage import ObjectStore, StorePath
+        from zarr.storage import ObjectStore
 
-        return StorePath(ObjectStore(self.client), self.key)
+        # Rooted here, or Zarr would make a group of every folder above it.
+        return ObjectStore(_client(str(self), os.environ.get("AWS_ENDPOINT_URL")))
 
     def exists(self) -> bool:
         try:
@@ -242,13 +243,13 @@ def for_each(action: Callable[[Item], Any], items: Iterable[Item]) -> None:
         pool.shutdown(cancel_futures=True)
 
 
-@cache
-def _client(bucket: str, endpoint: str | None) -> Any:
+@lru_cache(maxsize=128)
+def _client(url: str, endpoint: str | None) -> Any:
     from obstore.store import from_url
 
     # Plain HTTP is used only where the user's own endpoint says so.
     return from_url(
-        bucket,
+        url,
         client_options={"allow_http": True, "timeout": timedelta(minutes=5)},
         retry_config={"max_retries": 8, "retry_timeout": timedelta(seconds=60)},
     )

@@ -1,0 +1,1 @@
+"""Imagery that is already on disk, described as STAC items."""
