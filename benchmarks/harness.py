@@ -1,5 +1,6 @@
 """Timing, and the table that every benchmark prints."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 DATA = Path(os.environ.get("CHLA_BENCH_DATA", Path(__file__).parent / "data"))
+ROWS = DATA / "rows.jsonl"
 
 
 class Usage(NamedTuple):
@@ -27,10 +29,12 @@ def best_time(function, repeats=3):
     return min(times)
 
 
-def time_process(*arguments):
+def time_process(*arguments, **environment):
     """A whole Python process, imports included."""
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, env=os.environ | environment
+    )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{arguments} failed")
@@ -42,3 +46,14 @@ def check(name, measured, *, at_least=None, at_most=None):
     met = measured >= at_least if at_most is None else measured <= at_most
     target = f"at least {at_least}" if at_most is None else f"at most {at_most}"
     print(f"{name}: {measured:.3g} (target {target}): {'met' if met else 'MISSED'}", flush=True)
+
+
+def record(feature, interface, given, seconds, peer="", peer_seconds=None, floor=None):
+    """A row of the table that `make bench` ends with."""
+    row = {"feature": feature, "interface": interface, "input": given, "seconds": seconds, "peer": peer}
+    row |= {"peer seconds": peer_seconds, "floor": floor}
+    DATA.mkdir(exist_ok=True)
+    with ROWS.open("a") as file:
+        print(json.dumps(row), file=file)
+    against = f", {peer} {peer_seconds:.3g} s ({peer_seconds / seconds:.1f}x)" if peer_seconds else ""
+    print(f"{feature}, {interface}, {given}: {seconds:.3g} s{against}", flush=True)

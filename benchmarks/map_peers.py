@@ -8,6 +8,7 @@ and only clear pixels to predict.
 """
 
 import json
+import os
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +25,7 @@ def load_items(archive):
     items = json.loads((archive / "items.json").read_text())["features"]
     for item in items:
         for asset in item["assets"].values():
-            asset["href"] = str(archive / asset["href"])
+            asset["href"] = f"{os.environ.get('ARCHIVE_URL', archive)}/{asset['href']}"
     return items
 
 
@@ -77,6 +78,8 @@ def with_odc_and_ydf(archive, ours, output):
     import pystac
     import ydf
 
+    if "ARCHIVE_URL" in os.environ:
+        odc.stac.configure_rio(cloud_defaults=True)
     items = load_items(archive)
     forest = ydf.load_model(str(archive / "ydf"))
     cube = odc.stac.load(

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-import ydf
 from archive import simulated_archive
 from harness import DATA, check, time_process
 from map_peers import load_items
@@ -22,18 +21,30 @@ NEEDED = ("B01", "B02", "B03", "B04", "B8A", "B11")
 PEERS = Path(__file__).with_name("map_peers.py")
 
 
-def time_map(archive, area, model, output, *, mask_ready=False, last="2025-12-31"):
-    job = DATA / "job.yaml"
-    settings = {
-        "area": area,
-        "dates": ["2019-01-01", last],
-        "sensor": "sentinel-2",
-        "output": output,
-        "model": model,
-    }
-    job.write_text(json.dumps(settings | {"catalog": archive / "items.json"}, default=str))
+def write_job(archive, area, model, output, **settings):
+    usual = {"area": area, "dates": ["2019-01-01", "2025-12-31"], "sensor": "sentinel-2", "output": output}
+    usual |= {"model": model, "catalog": archive / "items.json"}
+    (DATA / "job.yaml").write_text(json.dumps(usual | settings, default=str))
+    return DATA / "job.yaml"
+
+
+def time_map(archive, area, model, output, *, mask_ready=False, last="2025-12-31", **settings):
+    job = write_job(archive, area, model, output, dates=["2019-01-01", last], **settings)
     shutil.rmtree(output / "chla.zarr" if mask_ready else output, ignore_errors=True)
     return time_process("-m", "chla_cloud", "map", job)
+
+
+def prepare_models(archive):
+    """The same 100 trees for us, scikit-learn and ydf."""
+    import ydf
+
+    training = simulated_samples(BANDS)
+    cc.train(training, kind="gbdt-paper").save(archive / "paper.safetensors")
+    regressor = fit_sklearn(training)
+    (archive / "sklearn.pickle").write_bytes(pickle.dumps(regressor))
+    shutil.rmtree(archive / "ydf", ignore_errors=True)
+    ydf.from_sklearn(regressor).save(str(archive / "ydf"))
+    return archive / "paper.safetensors"
 
 
 def list_needed_blocks(archive, cube):
@@ -61,15 +72,8 @@ def list_needed_blocks(archive, cube):
 def main():
     archive, area = simulated_archive()
     ours, theirs = DATA / "ours", DATA / "theirs.zarr"
-    training = simulated_samples(BANDS)
-    cc.train(training, kind="gbdt-paper").save(archive / "paper.safetensors")
-    regressor = fit_sklearn(training)
-    (archive / "sklearn.pickle").write_bytes(pickle.dumps(regressor))
-    shutil.rmtree(archive / "ydf", ignore_errors=True)
-    ydf.from_sklearn(regressor).save(str(archive / "ydf"))
-
     # The first run compiles the kernels and brings the files into the page cache for all.
-    ours_in = archive, area, archive / "paper.safetensors", ours
+    ours_in = archive, area, prepare_models(archive), ours
     usage = {
         "chla map, from nothing": min(time_map(*ours_in) for _ in range(3)),
         "chla map, mask ready": min(time_map(*ours_in, mask_ready=True) for _ in range(2)),

@@ -92,7 +92,7 @@ def _verdict(zone: pd.Series, alpha: float, stable: float) -> tuple[str, str]:
         years = f"{zone.n_years} year{'s' * int(zone.n_years != 1)}"
         return (
             "too little data",
-            f"too few years or passes for a trend: {zone.n} values in {years}"
+            f"too few years or passes for a trend: {zone.n} value{'s' * int(zone.n != 1)} in {years}"
             if zone.n
             else "no water was seen clear",
         )

@@ -22,7 +22,9 @@ def draw_predictions(points: pd.DataFrame, note: str, across: int = 5) -> Pictur
     names = points.columns.drop(["measured", "held_out"])
     across = min(len(names), across)
     down = -(-len(names) // across)
-    figure = _figure("Predicted against measured Chl-a, mg/m³", note, (max(2.6 * across, 6), 2.6 * down + 1))
+    figure = _figure(
+        "Predicted against measured Chl-a, mg/m³", note, (max(2.6 * across, 6), 2.6 * down + 1.3)
+    )
     panels = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel()
     limits = points.measured.min() / 2, points.measured.max() * 2
     held = points[points.held_out]
@@ -45,7 +47,7 @@ def draw_predictions(points: pd.DataFrame, note: str, across: int = 5) -> Pictur
         error = metrics(held[name].to_numpy(), held.measured.to_numpy()).get("mdsa", np.nan)
         axes.set(xscale="log", yscale="log", xlim=limits, ylim=limits, aspect=1)
         axes.set_title(f"{name}: off by {error:.0f}%", fontsize=10)
-        axes.tick_params(labelbottom=True)
+        axes.tick_params(labelbottom=name in names[-across:])
     for axis in (panels[0].xaxis, panels[0].yaxis):
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter(NullFormatter())

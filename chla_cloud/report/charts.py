@@ -19,7 +19,7 @@ FATES = {
     "snow_ice": ("snow or ice", "#56b4e9"),
     "saturated": ("saturated", "#cc79a7"),
     "bad_reflectance": ("bad reflectance", "#d55e00"),
-    "no_data": ("no data", "#5c5c5c"),
+    "no_data": ("no data", "#848c99"),
 }
 CAUTIONS = [flag.name for flag in Flag if flag > NO_VALUE]
 

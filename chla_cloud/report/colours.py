@@ -25,7 +25,7 @@ class Scale(NamedTuple):
     @property
     def ticks(self) -> list[float]:
         low, high = self.ends
-        steps = (1, 3) if high > 100 * low else (1, 2, 5) if high > 6 * low else (1, 1.5, 2, 3, 4, 5, 7)
+        steps = (1, 3) if high > 100 * low else (1, 2, 5) if high > 15 * low else (1, 1.5, 2, 3, 5, 7)
         locator = LogLocator(subs=steps) if isinstance(self.norm, LogNorm) else MaxNLocator(6, integer=True)
         return [float(tick) for tick in locator.tick_values(low, high) if low - 1e-9 <= tick <= high + 1e-9]
 

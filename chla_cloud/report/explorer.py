@@ -11,7 +11,7 @@ import shapely
 from matplotlib.colors import LogNorm, to_hex
 
 from chla_cloud.analysis.geography import Geography
-from chla_cloud.report.layers import LAND, OUTSIDE, SHORE, Layer, marked
+from chla_cloud.report.layers import LAND, OUTSIDE, Layer, marked
 from chla_cloud.report.wording import sentence
 
 LEVELS = 240  # of values; the marks come after them
@@ -51,7 +51,7 @@ def _levels(layer: Layer) -> tuple[np.ndarray, dict[str, Any]]:
         "title": layer.title,
         "unit": layer.unit,
         "note": layer.note,
-        "marks": [mark._asdict() | {"ground": mark in (LAND, SHORE, OUTSIDE)} for mark in marks],
+        "marks": [mark._asdict() | {"ground": mark in (LAND, OUTSIDE)} for mark in marks],
     }
     if layer.scale and layer.values is not None and (values := layer.values[numbers < 0]).size:
         # The levels span all the values, so a reading is true beyond the ends of the colour scale too.
@@ -78,7 +78,7 @@ def encode_zones(
     geography: Geography,
     corner: tuple[float, float],
 ) -> dict[str, Any]:
-    """In the order of the verdicts. Outlines are in metres east and north of the grid's corner; days count from 1970."""
+    """In the order of the verdicts. Outlines are in metres from the grid's corner; days count from 1970."""
     outlines = np.array([geography.place(zones[name]) for name in verdicts.zone])
     tolerance = geography.steps[0] / 4
     while shapely.get_num_coordinates(outlines := shapely.simplify(outlines, tolerance)).sum() > MAX_VERTICES:

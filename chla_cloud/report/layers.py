@@ -33,7 +33,7 @@ OUTSIDE, LAND, SHORE = (
     Mark("land", "#d8d2c4"),
     Mark("shore strip", "#b3ab9b"),
 )
-MISSING, CLOUDY = Mark("no data", "#5c5c5c"), Mark("cloud or shadow", "#e4e0f5")
+MISSING, CLOUDY = Mark("no data", "#848c99"), Mark("cloud or shadow", "#e4e0f5")
 REJECTED = Mark("glint, ice, boat or dry", "#c98f5a")
 
 

@@ -30,7 +30,7 @@ from chla_cloud.report.maps import draw_map
 from chla_cloud.report.picture import Picture
 from chla_cloud.storage.tables import read_table
 
-RECENT_PASSES = 4
+RECENT_PASSES, ZONES_FIRST = 4, 8
 MAX_SAMPLES = 60_000  # drawn on the series; more, as from sondes, become daily medians
 
 
@@ -75,6 +75,9 @@ def render(findings: Findings, digest: str) -> tuple[str, dict[str, bytes]]:
         ["verdict", "percent_per_year"],
         key=lambda column: column.map(wording.VERDICTS.index) if column.name == "verdict" else -column.abs(),
     )
+    # The first screen shows some of each verdict, not only the rising.
+    first = verdicts.groupby("verdict").cumcount().rank(method="first") <= ZONES_FIRST
+    verdicts = pd.concat([verdicts[first], verdicts[~first]])
     drawers = result_figures(atlas) | (findings.accuracy.figures() if findings.accuracy else {})
     pictures = {name: (folder / f"maps/{name}.png").read() or draw().png() for name, draw in drawers.items()}
 
@@ -105,6 +108,7 @@ def render(findings: Findings, digest: str) -> tuple[str, dict[str, bytes]]:
             for rule in json.loads(listed).values()
         ).most_common(),
         verdicts=verdicts.to_dict("records"),
+        first=ZONES_FIRST,
         reach=max(ends.quantile(0.9) * 1.15 if len(ends) else 0, 2 * findings.job.trend.stable),
         classes=read_table(folder / CLASS_AREAS).to_dict("records"),
         masked=masked.drop(columns="time").sum(),
@@ -133,6 +137,7 @@ def _explorer_data(
         "Observations": [atlas.count()],
         "Recent passes": atlas.passes(worth_seeing.tolist()[::-1][:RECENT_PASSES]),
     }
+    groups = {name: own for name, own in groups.items() if name == "Mean" or not all(one.note for one in own)}
     if sum(map(len, samples.values())) > MAX_SAMPLES:
         samples = {
             name: own.groupby(own.time.dt.normalize()).chla.median().reset_index()

@@ -28,10 +28,10 @@ def kind_in_words(kind: str, calibrated: bool) -> str:
     return KINDS_IN_WORDS.get(kind, "a regression on one feature." if calibrated else "a published formula.")
 
 
-def headline(verdicts: pd.DataFrame) -> str:
+def headline(verdicts: pd.DataFrame) -> list[str]:
     """
     >>> headline(pd.DataFrame({"zone": ["A", "B", "C"], "verdict": ["rising", "rising", "inconclusive"]}))
-    'Chlorophyll-a is rising in A and B. The record is inconclusive for C.'
+    ['Chlorophyll-a is rising in A and B.', 'The record is inconclusive for C.']
     """
 
     def where(verdict: str) -> str:
@@ -48,7 +48,7 @@ def headline(verdicts: pd.DataFrame) -> str:
         (names := where("inconclusive")) and f"The record is inconclusive for {names}.",
         (names := where("too little data")) and f"There is too little data for a trend in {names}.",
     ]
-    return " ".join(filter(None, sentences))
+    return list(filter(None, sentences))
 
 
 def sentence(zone: dict[str, Any]) -> str:

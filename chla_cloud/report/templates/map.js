@@ -11,7 +11,7 @@ map.setMinZoom(Math.min(map.getZoom() - 1, map.getMaxZoom()));
 // The wheel scrolls the page until the reader turns to the map.
 map.on("focus click", () => map.scrollWheelZoom.enable()).on("blur", () => map.scrollWheelZoom.disable());
 L.control.scale({ imperial: false }).addTo(map);
-if (data.backdrop) L.imageOverlay(data.backdrop, whole, { zIndex: 1 }).addTo(map);
+if (data.backdrop) L.imageOverlay(data.backdrop, whole, { className: "backdrop", zIndex: 1 }).addTo(map);
 const covered = L.latLngBounds([-rows * data.pixel, 0], [0, columns * data.pixel]);
 const overlay = L.imageOverlay("data:image/gif;base64,R0lGODlhAQABAAAAACH5BAEAAAAALAAAAAABAAEAAAIA", covered, {
   className: "pixels", zIndex: 2,
@@ -88,11 +88,11 @@ map.on("mousemove click", ({ latlng }) => {
     const level = shown.decoded.levels[row * columns + column];
     reading = level < FIRST_MARK ? `${shown.readings[level]} ${shown.unit}` : shown.marks[level - FIRST_MARK].label;
   }
-  byId("reading").textContent = [pointedZone?.name, reading].filter(Boolean).join(": ");
+  byId("reading").textContent = reading && pointedZone ? `${reading} (in ${pointedZone.name})` : reading;
 });
 if (data.pixel > data.native) byId("thinning").textContent = `One pixel in every ${data.pixel} m is shown.`;
 
-const PLAIN = { color: "#1c2730", weight: 1, opacity: 0.7, fillOpacity: 0 };
+const PLAIN = { color: "#1c2730", weight: data.zones.length > 30 ? 0.5 : 1.2, opacity: 0.7, fillOpacity: 0 };
 const outlines = data.zones.map((zone, number) => {
   add(byId("zone"), "option", { value: number }, zone.name);
   return L.geoJSON(zone.outline, { style: PLAIN })

@@ -42,19 +42,19 @@ function drawSeries(zone) {
   const days = points.map(([day]) => day).sort((a, b) => a - b);
   const logs = points.map(([, value]) => Math.log10(value)).sort((a, b) => a - b);
   const [first, last, low, high] = [days[0] - 20, days.at(-1) + 20, logs[0] - 0.15, logs.at(-1) + 0.15];
-  const x = linear(first, last, 44, width - 16);
+  const x = linear(first, last, 44, width - 26);
   const y = linear(low, high, height - 24, 24);
   const steps = high - low > 3 ? [1] : high - low > 0.9 ? [1, 2, 5] : [1, 1.5, 2, 3, 4, 5, 7];
   for (let power = Math.floor(low); power < high; power++) {
     for (const step of steps) {
       const log = power + Math.log10(step);
       if (log < low || log > high) continue;
-      add(chart, "line", { class: "grid", x1: 44, x2: width - 16, y1: y(log), y2: y(log) });
+      add(chart, "line", { class: "grid", x1: 44, x2: width - 26, y1: y(log), y2: y(log) });
       add(chart, "text", { x: 38, y: y(log) + 4, "text-anchor": "end" }, +(10 ** log).toPrecision(2));
     }
   }
   add(chart, "text", { x: 0, y: 14 }, "Chl-a, mg/m³");
-  for (const [day, label] of timeTicks(first, last, width / 80)) {
+  for (const [day, label] of last - first > 90 ? timeTicks(first, last, width / 80) : [[days[0], dateOf(days[0])]]) {
     add(chart, "line", { class: "grid", x1: x(day), x2: x(day), y1: 24, y2: height - 20 });
     add(chart, "text", { x: x(day), y: height - 6, "text-anchor": "middle" }, label);
   }
