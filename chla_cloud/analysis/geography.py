@@ -1,7 +1,6 @@
 """Where a raster's pixels are: their areas, and which of them a polygon holds."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,6 +9,7 @@ import shapely
 import xarray as xr
 
 from chla_cloud.errors import InputError
+from chla_cloud.remembered import remembered
 
 AXES = (("y", "x"), ("lat", "lon"), ("latitude", "longitude"))
 EARTH_RADIUS = 6371.0072  # km; a sphere of the ellipsoid's area
@@ -51,7 +51,7 @@ class Geography:
     def part(self, rows: slice, columns: slice) -> "Geography":
         return Geography(self.y[rows], self.x[columns], self.crs, self.steps)
 
-    @cached_property
+    @remembered
     def areas(self) -> np.ndarray:
         """Each pixel's, in km²."""
         height, width = self.steps

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,6 +18,7 @@ from chla_cloud.errors import ReadError, redact
 from chla_cloud.imagery.blocks import Blocks, Piece, Ranges, is_plain
 from chla_cloud.imagery.network import connection, fetch_ranges, gdal_address, gdal_options
 from chla_cloud.ondisk.archives import gdal_path
+from chla_cloud.remembered import remembered
 
 Result = TypeVar("Result")
 
@@ -45,18 +46,18 @@ class RasterFile(ExitStack):
         self._blocks: dict[int, Blocks | None] = {}
         self._has_failed = False
 
-    @cached_property
+    @remembered
     def layout(self) -> Layout:
         crs, transform, shape = self._attempt(lambda file: (file.crs, file.transform, file.shape))
         if not crs:
             raise ReadError(f"{redact(self._href)} has no coordinate system")
         return Layout(crs.to_string(), transform, shape)
 
-    @cached_property
+    @remembered
     def nodata(self) -> float | None:
         return self._attempt(lambda file: file.nodata)
 
-    @cached_property
+    @remembered
     def overviews(self) -> list[int]:
         """The factors of the overviews that are safe to average from.
 

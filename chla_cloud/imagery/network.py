@@ -2,12 +2,15 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote, urlsplit
+
+from dask.system import CPU_COUNT
 
 from chla_cloud.catalog.providers import Storage
 from chla_cloud.imagery.blocks import Ranges
@@ -16,8 +19,17 @@ STALL_SECONDS = 30
 JOINED_GAP = 2**14  # bytes between two blocks that cost less than a request
 PREFIXES = {"s3": "/vsis3/", "gs": "/vsigs/", "az": "/vsiaz/"}
 
+_READERS = ThreadPoolExecutor(24 * CPU_COUNT)  # kept, because GDAL takes 20 ms to get used to a thread
 _SIGNING = threading.Lock()
 _CONNECTIONS: dict[tuple[object, ...], threading.Semaphore] = {}
+
+
+def side_by_side(read: Callable[[Any], None], files: Iterable[Any]) -> None:
+    """Have files wait for their servers together. None is still being read when this raises."""
+    reads = [_READERS.submit(read, file) for file in files]
+    wait(reads)
+    for done in reads:
+        done.result()
 
 
 def gdal_options(storage: Storage, *, again: bool) -> dict[str, str]:

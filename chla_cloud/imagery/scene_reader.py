@@ -4,7 +4,6 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +13,13 @@ from chla_cloud.errors import ReadError
 from chla_cloud.flags import CLOUD, NO_DATA, SHADOW
 from chla_cloud.imagery.files import RasterFile
 from chla_cloud.imagery.grid import Grid, Window
+from chla_cloud.imagery.network import side_by_side
 from chla_cloud.imagery.offset import settle_offset
 from chla_cloud.imagery.resample import read_bits, read_values
 from chla_cloud.masks.quality import REJECTS, TABLES
 from chla_cloud.masks.spatial import Reach, find_cloud_and_shadow, grow, mark_objects
 from chla_cloud.masks.spectral import GLINT_SWIR, SEEN, classify
-from chla_cloud.storage.places import for_each
+from chla_cloud.remembered import remembered
 
 MAIN_QUALITY_BANDS = ("scl", "qa_pixel")
 STRIP_ROWS = 256  # about the smallest block that providers use
@@ -49,7 +49,7 @@ class SceneReader(ExitStack):
         self._files: dict[str, RasterFile] = {}
         self._spectra = np.empty(0, "float32")  # fresh memory for each view would cost as much as filling it
 
-    @cached_property
+    @remembered
     def scene(self) -> Scene:
         return settle_offset(self.listed)
 
@@ -120,7 +120,7 @@ class SceneReader(ExitStack):
             and (source := self.scene.sources[bands[0]]).is_remote
             and not source.storage.connections
         ):
-            for_each(read, layers)  # the files wait for their servers side by side
+            side_by_side(read, layers)
         else:
             for file in layers:
                 read(file)
