@@ -28,9 +28,7 @@ with serving(archive) as (url, count):
             count(),
         )
 for name, (used, sent) in results.items():
-    print(
-        f"{name:28} {used.seconds:6.1f} s {used.peak_gb:5.2f} GB, {sent['bytes'] / 1e9:.2f} GB in {sent['requests']} requests"
-    )
+    print(f"{name:28} {used.seconds:6.1f} s {used.peak_gb:5.2f} GB; sent {sent}")
 peer, (best, best_sent) = min(list(results.items())[2:], key=lambda entry: entry[1][0].seconds)
 for name, (used, sent) in list(results.items())[:2]:
     record(f"map, {name}", "command", "72 passes over HTTP, 50 ms", used.seconds, peer, best.seconds)

@@ -12,7 +12,7 @@ _HOMES = {
     "Job": "job",
     "Model": "models.model",
     "UnfinishedError": "errors",
-    "analyse": "steps.pipeline",
+    "analyse": "steps.analysing",
     "anomalies": "analysis.reductions",
     "class_areas": "analysis.areas",
     "climatology": "analysis.reductions",
@@ -36,7 +36,7 @@ _HOMES = {
     "summary": "analysis.reductions",
     "train": "models.training",
     "trend": "analysis.trend",
-    "write_report": "steps.pipeline",
+    "write_report": "steps.reporting",
     "zonal": "analysis.zones",
     "zone_trends": "analysis.verdicts",
 }

@@ -242,7 +242,7 @@ def analyse(
 ) -> None:
     """Work out trends, seasons, blooms and a verdict for each zone."""
     with _reporting():
-        from chla_cloud.steps.pipeline import analyse_cube
+        from chla_cloud.steps.analysing import analyse_cube
         from chla_cloud.storage.places import place_of
 
         if path.is_dir() or path.suffix.lower() in (".nc", ".nc4", ".cdf", ".zarr"):

@@ -1,7 +1,6 @@
 """Running tasks on this machine's threads or on a Dask cluster, a bounded number at a time."""
 
 import logging
-import os
 import sys
 import time
 from collections.abc import Callable, Generator, Iterable
@@ -16,6 +15,7 @@ from dask.system import CPU_COUNT
 
 from chla_cloud import __version__
 from chla_cloud.errors import InputError, ReadError, UnfinishedError, redact
+from chla_cloud.turns import computing
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -27,7 +27,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 TASKS_PER_THREAD = 3
-NETWORK_THREADS = int(os.environ.get("NT", 3))  # a core, where tasks wait for a server
+NETWORK_THREADS = 4  # a core, where tasks wait for a server
 RECOUNT_EVERY = 1  # seconds; workers come and go
 
 
@@ -198,6 +198,7 @@ def _unpack(parcel: _Parcel, version: str) -> Any:
 
 def _attempt(function: Callable[[Any, Any], Any], shared: Any, task: _Parcel) -> Any:
     try:
-        return function(shared, task.content)
+        with computing():
+            return function(shared, task.content)
     except ReadError as error:
         return error

@@ -14,7 +14,7 @@ from support.lake import simulated_model
 import chla_cloud as cc
 from chla_cloud.demo.coast import simulated_samples
 from chla_cloud.models.features import Feature, compute_features, plan_features
-from chla_cloud.models.trees import predict_trees, trees_from_sklearn
+from chla_cloud.models.trees import in_whole_units, predict_trees, trees_from_sklearn
 from chla_cloud.sensors import LANDSAT, SENTINEL_2
 
 
@@ -48,7 +48,7 @@ def test_values_on_and_beside_a_threshold_split_as_in_scikit_learn(seed, depth, 
     values = random.choice(edges, (3, 700))
     bands = LANDSAT.bands[:3]
     plan = plan_features([Feature("band", (band,)) for band in bands], bands, LANDSAT)
-    predicted = predict_trees(values, plan, trees_from_sklearn(regressor))
+    predicted = predict_trees(values, plan, *in_whole_units(trees_from_sklearn(regressor)))
     np.testing.assert_allclose(predicted, regressor.predict(values.T), rtol=1e-6)
 
 

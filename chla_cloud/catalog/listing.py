@@ -83,6 +83,11 @@ class Listing(Sequence[Pass]):
         """Those that any scene has."""
         return {band for scene in self.scenes for band in scene.sources}
 
+    def common_bands(self, bands: Sequence[str]) -> list[str]:
+        """Those of `bands` that most scenes have. A scene that lacks one fails when it is read."""
+        scenes = self.scenes
+        return [band for band in bands if 2 * sum(band in scene.sources for scene in scenes) >= len(scenes)]
+
     def require_bands(self, needed: Iterable[str], user: str) -> None:
         if missing := [band for band in needed if band not in self.bands]:
             raise InputError(

@@ -16,7 +16,6 @@ from chla_cloud.cube.water_store import SURFACE_ATTRIBUTES, WaterMask
 from chla_cloud.flags import NO_DATA, flag_attributes
 from chla_cloud.imagery.grid import TILE
 from chla_cloud.models.model import Model
-from chla_cloud.models.prediction import chla_attributes
 from chla_cloud.models.storage import model_from_bytes
 from chla_cloud.storage.journal import Step
 from chla_cloud.storage.output import Output
@@ -81,7 +80,7 @@ def create_cube(
             chunk_key_encoding=keys,
         )
     for array in (
-        stores.create_raster(group, "chla", "float32", np.nan, chla_attributes(model), daily=keys),
+        stores.create_raster(group, "chla", "float32", np.nan, model.chla_attributes, daily=keys),
         stores.create_raster(group, "flags", "uint16", NO_DATA, flag_attributes(), daily=keys),
     ):
         array.attrs["coordinates"] = " ".join(["spatial_ref", *RECORDS])

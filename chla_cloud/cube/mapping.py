@@ -26,6 +26,7 @@ from chla_cloud.models.model import Model
 from chla_cloud.progress import with_progress
 from chla_cloud.storage.output import is_open
 from chla_cloud.storage.places import Place
+from chla_cloud.turns import waiting
 
 # A tile's halo lies in its neighbours' source blocks. Within a task those are decoded once.
 TILES_ACROSS_A_TASK = 4
@@ -139,9 +140,10 @@ def map_tiles(mapper: Mapper, task: MapTask) -> Mapped:
                 objects[f"{CONTEXT}/{task.key}/0/{where}"] = encode_chunk(means, means.dtype)
         scaling = reader.scaling()
     filled = {name: content for name, content in objects.items() if content}
-    if not is_open(mapper.stage):
-        return Mapped(scaling, filled)
-    mapper.stage.write_all(filled)
+    with waiting():
+        if not is_open(mapper.stage):
+            return Mapped(scaling, filled)
+        mapper.stage.write_all(filled)
     return Mapped(scaling, {})
 
 

@@ -22,6 +22,7 @@ from chla_cloud.analysis.zones import Part, measure_part, windows, zone_table, z
 from chla_cloud.cluster import THIS_MACHINE, Workers
 from chla_cloud.cube import stores
 from chla_cloud.cube.records import Record, Slices
+from chla_cloud.cube.stores import CLASS_AREAS, MASKED, SEASONS, SUMMARY, TREND, ZONE_DAYS, ZONE_TRENDS
 from chla_cloud.errors import UnfinishedError
 from chla_cloud.flags import Flag
 from chla_cloud.job import AnalysisSettings
@@ -30,14 +31,11 @@ from chla_cloud.storage.output import is_open
 from chla_cloud.storage.places import Place
 from chla_cloud.storage.tables import csv_bytes
 
-TREND, SEASONS, SUMMARY = "trend.zarr", "seasons.zarr", "summary.zarr"
 TITLES = {
     SEASONS: "Chlorophyll-a by season",
     SUMMARY: "Long-term chlorophyll-a",
     TREND: "Trend of chlorophyll-a",
 }
-ZONE_DAYS, ZONE_TRENDS, CLASS_AREAS = "zones.csv", "zone_trends.csv", "trend_classes.csv"
-MASKED = "masks.csv"
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,9 @@
 import threading
 import warnings
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 import zarr
 from zarr.codecs import BloscCodec
 
@@ -15,7 +14,13 @@ from chla_cloud.errors import InputError
 from chla_cloud.imagery.grid import TILE, Grid
 from chla_cloud.storage.places import Place
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 CUBE, WATER = "chla.zarr", "water.zarr"
+TREND, SEASONS, SUMMARY = "trend.zarr", "seasons.zarr", "summary.zarr"
+ZONE_DAYS, ZONE_TRENDS, CLASS_AREAS = "zones.csv", "zone_trends.csv", "trend_classes.csv"
+MASKED = "masks.csv"
 NEWEST_FORMAT = 2  # differs from 1 only in the names of a cube's objects, and only such cubes have it
 CHUNK = 256  # pixels; all the dates of so small a window fit in memory
 GEOREFERENCE = {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"}
@@ -57,7 +62,9 @@ def open_store(path: Place, mode: Any = "r") -> zarr.Group:
     return group
 
 
-def open_dataset(path: Place, **options: Any) -> xr.Dataset:
+def open_dataset(path: Place, **options: Any) -> "xr.Dataset":
+    import xarray as xr  # mapping does without it
+
     return xr.open_zarr(path.zarr_store, zarr_format=3, **options)
 
 

@@ -1,8 +1,8 @@
 """Opening raster files, with retries. A failed read is always an error."""
 
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -15,10 +15,11 @@ from rasterio.vrt import WarpedVRT
 
 from chla_cloud.catalog.scenes import Source
 from chla_cloud.errors import ReadError, redact
-from chla_cloud.imagery.blocks import Blocks, Piece, Ranges, is_plain
+from chla_cloud.imagery.blocks import Blocks, Extent, Piece, Ranges, is_plain
 from chla_cloud.imagery.network import connection, fetch_ranges, gdal_address, gdal_options
 from chla_cloud.ondisk.archives import gdal_path
 from chla_cloud.remembered import remembered
+from chla_cloud.turns import waiting
 
 Result = TypeVar("Result")
 
@@ -55,7 +56,7 @@ class RasterFile(ExitStack):
 
     @remembered
     def nodata(self) -> float | None:
-        return self._attempt(lambda file: file.nodata)
+        return self._datasets[1].nodata if 1 in self._datasets else self._attempt(lambda file: file.nodata)
 
     @remembered
     def overviews(self) -> list[int]:
@@ -67,15 +68,25 @@ class RasterFile(ExitStack):
 
     def read(self, index: int, rows: tuple[int, int], columns: tuple[int, int], step: int = 1) -> list[Piece]:
         """Stored values of a window of the file, or of its overview with the factor `step`."""
+        extent = rows, columns
+        if self.is_remote:
+            self.fetch([extent], step)
+            with suppress(OSError):  # a damaged block is fetched again below
+                if (blocks := self._blocks.get(step)) and blocks.holds(extent):
+                    return blocks.read(extent)
 
         def read_window(dataset: Any) -> list[Piece]:
-            if step not in self._blocks:
-                self._blocks[step] = self._plain_blocks(dataset)
-            blocks = self._blocks[step]
-            pieces = blocks.read(rows, columns) if blocks else None
-            return pieces or [(np.s_[:, :], dataset.read(index, window=(rows, columns)))]
+            if (blocks := self._blocks[step]) and blocks.fetch([extent]):
+                return blocks.read(extent)
+            return [(np.s_[:, :], dataset.read(index, window=extent))]
 
         return self._attempt(read_window, step)
+
+    def fetch(self, extents: Sequence[Extent], step: int) -> bool:
+        """Get the bytes that these windows need. False if only GDAL can read them."""
+        if step in self._blocks and (not (blocks := self._blocks[step]) or all(map(blocks.holds, extents))):
+            return bool(blocks)
+        return self._attempt(lambda _: bool((blocks := self._blocks[step]) and blocks.fetch(extents)), step)
 
     def sample(self, index: int, width: int) -> np.ndarray:
         """The whole file, thinned to about that width."""
@@ -101,19 +112,25 @@ class RasterFile(ExitStack):
             try:
                 if self._blocks.get(step) and not self.is_remote:
                     return action(self._datasets[step])
-                with rasterio.Env(**GDAL_OPTIONS), connection(self._storage):
+                with (
+                    waiting() if self.is_remote else nullcontext(),
+                    connection(self._storage),
+                    rasterio.Env(**GDAL_OPTIONS),
+                ):
                     if self.is_remote:
                         rasterio.env.setenv(**gdal_options(self._storage, again=self._has_failed))
                     if step not in self._datasets:
                         self._datasets[step] = rasterio.open(self._gdal_path(), **level)
                         self.callback(self._forget, step)
+                        self._blocks[step] = self._plain_blocks(self._datasets[step])
                     return action(self._datasets[step])
             except (RasterioError, OSError, IndexError) as error:
                 self.close()
                 cause = redact(error.__cause__ or error).replace(f"{self._href}: ", "")
             if not waits:  # raised out here, so that GDAL's error, which quotes the token, is not attached
                 raise ReadError(f"cannot read {redact(self._href)} ({cause})")
-            time.sleep(waits.pop(0))
+            with waiting():
+                time.sleep(waits.pop(0))
             self._has_failed = True
 
     def _forget(self, step: int) -> None:

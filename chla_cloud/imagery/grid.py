@@ -35,6 +35,10 @@ class Window(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
+    @property
+    def ranges(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        return (self.top, self.bottom), (self.left, self.right)
+
     def padded(self, margin: int) -> "Window":
         return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
 

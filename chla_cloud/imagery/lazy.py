@@ -14,12 +14,6 @@ from chla_cloud.imagery.reader import Masking, PassReader
 from chla_cloud.sensors import Sensor
 
 
-def common_bands(passes: Sequence[Pass], bands: Sequence[str]) -> list[str]:
-    """Those of `bands` that most scenes have. A scene that lacks one fails when it is read."""
-    scenes = [scene for one_pass in passes for scene in one_pass.scenes]
-    return [band for band in bands if 2 * sum(band in scene.sources for scene in scenes) >= len(scenes)]
-
-
 def pass_coordinates(passes: Sequence[Pass]) -> dict[str, Any]:
     return {
         "time": np.array([one_pass.day for one_pass in passes], "datetime64[ns]"),

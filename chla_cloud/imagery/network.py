@@ -14,20 +14,22 @@ from dask.system import CPU_COUNT
 
 from chla_cloud.catalog.providers import Storage
 from chla_cloud.imagery.blocks import Ranges
+from chla_cloud.turns import waiting
 
 STALL_SECONDS = 30
 JOINED_GAP = 2**14  # bytes between two blocks that cost less than a request
 PREFIXES = {"s3": "/vsis3/", "gs": "/vsigs/", "az": "/vsiaz/"}
 
-_READERS = ThreadPoolExecutor(24 * CPU_COUNT)  # kept, because GDAL takes 20 ms to get used to a thread
-_SIGNING = threading.Lock()
+_READERS = ThreadPoolExecutor(12 * CPU_COUNT)  # kept, because GDAL takes 20 ms to get used to a thread
+_SIGNING, _CONNECTING = threading.Lock(), threading.Lock()
 _CONNECTIONS: dict[tuple[object, ...], threading.Semaphore] = {}
 
 
 def side_by_side(read: Callable[[Any], None], files: Iterable[Any]) -> None:
     """Have files wait for their servers together. None is still being read when this raises."""
     reads = [_READERS.submit(read, file) for file in files]
-    wait(reads)
+    with waiting():
+        wait(reads)
     for done in reads:
         done.result()
 
@@ -83,7 +85,8 @@ def fetch_ranges(url: str, ranges: Ranges) -> Sequence[Any]:
     parts = urlsplit(url)
     starts, lengths = zip(*ranges, strict=True)
     try:
-        server = _server(parts._replace(path="/").geturl(), STALL_SECONDS)
+        with _CONNECTING:
+            server = _server(parts._replace(path="/").geturl(), STALL_SECONDS)
         return server.get_ranges(unquote(parts.path[1:]), starts=starts, lengths=lengths, coalesce=JOINED_GAP)
     except (BaseError, ValueError) as error:
         raise OSError(str(error).partition("\n")[0]) from None

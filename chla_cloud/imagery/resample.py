@@ -4,6 +4,7 @@ Finer pixels are averaged, or for quality bands OR-ed; others are taken from the
 A pixel's value depends on its place in the grid alone, never on the window that it was read in.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ class Placement(NamedTuple):
     columns: np.ndarray
     size: int
     extent: Window  # of the file
+    is_copy: bool = False  # whether the pixels coincide
 
 
 def read_values(
@@ -35,12 +37,12 @@ def read_values(
 ) -> None:
     """Fill `out` with scaled values, NaN where the file has none. `classes` are never averaged."""
     assert source.offset is not None
-    place, step = _place(file.layout, grid, window, 1), 1
-    if classes:
+    place, step = (
+        _best_place(file, grid, window) if not classes else (_place(file.layout, grid, window, 1), 1)
+    )
+    if classes and place.size > 1:
         middle = np.int32(place.size // 2)
         place = Placement(place.rows + middle, place.columns + middle, 1, place.extent)
-    elif place.size > 1 and (step := _overview_step(file, place)) > 1:
-        place = _place(file.layout, grid, window, step)
     pieces = _read_extent(file, source.index, place.extent, step)
     if not pieces:
         out[:] = np.nan
@@ -76,6 +78,18 @@ def read_bits(
     return out
 
 
+def fetch_values(file: RasterFile, grid: Grid, windows: Sequence[Window]) -> bool:
+    """Have a file fetch at once what `read_values` will ask it for. False if it cannot."""
+    places, steps = zip(*(_best_place(file, grid, window) for window in windows), strict=True)
+    return file.fetch([place.extent.ranges for place in places if min(place.extent.shape) > 0], steps[0])
+
+
+def _best_place(file: RasterFile, grid: Grid, window: Window) -> tuple[Placement, int]:
+    place = _place(file.layout, grid, window, 1)
+    step = _overview_step(file, place) if place.size > 1 else 1
+    return _place(file.layout, grid, window, step) if step > 1 else place, step
+
+
 def _overview_step(file: RasterFile, place: Placement) -> int:
     """The coarsest overview whose pixels fit a whole number of times into the grid's."""
     multiples = [place.size, *file.layout.shape]
@@ -84,7 +98,7 @@ def _overview_step(file: RasterFile, place: Placement) -> int:
     return max((step for step in file.overviews if not any(n % step for n in multiples)), default=1)
 
 
-@lru_cache(maxsize=16)  # the bands of a scene share their layouts
+@lru_cache(maxsize=32)  # the bands of a scene share their layouts
 def _place(layout: Layout, grid: Grid, window: Window, step: int) -> Placement:
     if layout.crs == grid.crs and layout.transform.b == layout.transform.d == 0:
         transform = layout.transform
@@ -96,7 +110,13 @@ def _place(layout: Layout, grid: Grid, window: Window, step: int) -> Placement:
     size = max(int(span / step + 0.05), 1)
     rows, columns = (np.floor(at / step - (size - 1) / 2 + 1e-6).astype("int32") for at in (rows, columns))
     extent = Window(int(rows.min()), int(columns.min()), int(rows.max()) + size, int(columns.max()) + size)
-    return Placement(rows, columns, size, extent.clipped((layout.shape[0] // step, layout.shape[1] // step)))
+    is_copy = size == 1 and all(
+        at.size == length and (np.diff(at.ravel()) == 1).all()
+        for at, length in zip((rows, columns), window.shape, strict=True)
+    )
+    return Placement(
+        rows, columns, size, extent.clipped((layout.shape[0] // step, layout.shape[1] // step)), is_copy
+    )
 
 
 def _project(layout: Layout, grid: Grid, window: Window) -> tuple[np.ndarray, np.ndarray, float]:
@@ -117,7 +137,7 @@ def _project(layout: Layout, grid: Grid, window: Window) -> tuple[np.ndarray, np
 def _read_extent(file: RasterFile, index: int, extent: Window, step: int) -> list[Piece]:
     if min(extent.shape) <= 0:
         return []
-    return file.read(index, (extent.top, extent.bottom), (extent.left, extent.right), step)
+    return file.read(index, *extent.ranges, step)
 
 
 def _joined(pieces: list[Piece], extent: Window) -> np.ndarray:
@@ -129,14 +149,10 @@ def _joined(pieces: list[Piece], extent: Window) -> np.ndarray:
 
 def _copy_target(place: Placement, window: Window, out: np.ndarray, outside: float) -> np.ndarray | None:
     """The part of `out` that the file covers, if their pixels coincide; the rest is filled."""
+    if not place.is_copy:
+        return None
     top, left = int(place.rows[0, 0]), int(place.columns[0, 0])
     whole = Window(top, left, top + window.shape[0], left + window.shape[1])
-    if not (
-        place.size == 1
-        and np.array_equal(place.rows.ravel(), np.arange(whole.top, whole.bottom))
-        and np.array_equal(place.columns.ravel(), np.arange(whole.left, whole.right))
-    ):
-        return None
     rows, columns = place.extent.within(whole)
     out[: rows.start] = out[rows.stop :] = out[:, : columns.start] = out[:, columns.stop :] = outside
     return out[rows, columns]

@@ -15,7 +15,7 @@ from chla_cloud.imagery.files import RasterFile
 from chla_cloud.imagery.grid import Grid, Window
 from chla_cloud.imagery.network import side_by_side
 from chla_cloud.imagery.offset import settle_offset
-from chla_cloud.imagery.resample import read_bits, read_values
+from chla_cloud.imagery.resample import fetch_values, read_bits, read_values
 from chla_cloud.masks.quality import REJECTS, TABLES
 from chla_cloud.masks.spatial import Reach, find_cloud_and_shadow, grow, mark_objects
 from chla_cloud.masks.spectral import GLINT_SWIR, SEEN, classify
@@ -106,24 +106,23 @@ class SceneReader(ExitStack):
         return View(spectra, quality, kinds)
 
     def _read_boxes(self, bands: Sequence[str], window: Window, boxes: Sequence[Window]) -> None:
-        def read(file: RasterFile) -> None:
-            for box, layer in itertools.product(boxes, layers[file]):
-                self.read_band(
-                    bands[layer], box.shifted(window.top, window.left), self._spectra[layer][box.slices]
-                )
-
-        layers = defaultdict(list)
+        parts, layers = [box.shifted(window.top, window.left) for box in boxes], defaultdict(list)
         for layer, band in enumerate(bands if boxes else ()):
             layers[self._file(band)].append(layer)
-        if (
-            len(layers) > 1
-            and (source := self.scene.sources[bands[0]]).is_remote
-            and not source.storage.connections
-        ):
-            side_by_side(read, layers)
-        else:
-            for file in layers:
-                read(file)
+
+        def read(file: RasterFile) -> None:
+            for layer in layers.pop(file):
+                for box, part in zip(boxes, parts, strict=True):
+                    self.read_band(bands[layer], part, self._spectra[layer][box.slices])
+
+        def fetch(file: RasterFile) -> None:
+            if not fetch_values(file, self.grid, parts):
+                read(file)  # GDAL waits as it reads
+
+        if layers and (source := self.scene.sources[bands[0]]).is_remote and not source.storage.connections:
+            side_by_side(fetch, list(layers))
+        for file in list(layers):
+            read(file)
 
     def _read_bits(self, band: str, window: Window, outside: int) -> np.ndarray:
         file = self._file(band)

@@ -9,7 +9,7 @@ import numpy as np
 
 from chla_cloud.jit import kernel
 from chla_cloud.models.features import Feature, FeaturePlan, compute_features, plan_features
-from chla_cloud.models.trees import SPLITS, Trees, predict_trees
+from chla_cloud.models.trees import SPLITS, Trees, in_whole_units, predict_trees
 from chla_cloud.sensors import SENSORS
 
 ROWS_AT_A_TIME = 1024
@@ -86,8 +86,12 @@ class BoostedTrees(Regression):
         self._require(np.isin(trees.features, range(len(self.features))).all())
         return trees
 
+    @cached_property
+    def _counted_trees(self) -> tuple[Trees, float]:
+        return in_whole_units(self.trees)
+
     def _target(self, spectra: np.ndarray) -> np.ndarray:
-        return predict_trees(spectra, self.plan, self.trees)
+        return predict_trees(spectra, self.plan, *self._counted_trees)
 
 
 class Forest(Regression):

@@ -63,6 +63,19 @@ class Model:
             return "The model does not beat a guess made without the satellite."
         return "" if self.calibrated else "Uncalibrated model: values are indicative."
 
+    @property
+    def chla_attributes(self) -> dict[str, Any]:
+        """The CF description of its values."""
+        attributes: dict[str, Any] = {
+            "standard_name": "mass_concentration_of_chlorophyll_a_in_sea_water",
+            "long_name": "chlorophyll-a",
+            "units": "mg m-3",
+            "ancillary_variables": "flags",
+        }
+        if self.interval:
+            attributes |= {"interval_level": 0.9, "interval_factors": list(self.interval)}
+        return attributes | ({"comment": self.caution} if self.caution else {})
+
     def predict(self, table: pd.DataFrame) -> np.ndarray:
         """Chl-a in mg/m3 for each row of a table of reflectance; NaN where a band is missing."""
         table = pd.DataFrame(table)

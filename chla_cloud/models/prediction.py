@@ -21,18 +21,6 @@ from chla_cloud.sensors import SENSORS, find_sensor
 PIXELS_AT_A_TIME = 2**18
 
 
-def chla_attributes(model: Model) -> dict[str, Any]:
-    attributes: dict[str, Any] = {
-        "standard_name": "mass_concentration_of_chlorophyll_a_in_sea_water",
-        "long_name": "chlorophyll-a",
-        "units": "mg m-3",
-        "ancillary_variables": "flags",
-    }
-    if model.interval:
-        attributes |= {"interval_level": 0.9, "interval_factors": list(model.interval)}
-    return attributes | ({"comment": model.caution} if model.caution else {})
-
-
 def with_interval(dataset: xr.Dataset) -> xr.Dataset:
     """Add `chla_low` and `chla_high`, if the model has an interval."""
     shared = {name: value for name, value in dataset.chla.attrs.items() if name in ("units", "grid_mapping")}
@@ -93,7 +81,7 @@ def predict(
 
     first = layers[0]
     result = xr.Dataset(
-        {"chla": (first.dims, chla, chla_attributes(model)), "flags": (first.dims, flags, flag_attributes())},
+        {"chla": (first.dims, chla, model.chla_attributes), "flags": (first.dims, flags, flag_attributes())},
         first.coords,
         {name: dataset.attrs[name] for name in ("crs", "transform") if name in dataset.attrs},
     )

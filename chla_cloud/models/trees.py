@@ -83,17 +83,16 @@ def _round_down(thresholds: np.ndarray) -> np.ndarray:
     return np.where(nearest > thresholds, np.nextafter(nearest, np.float32("-inf")), nearest)
 
 
-def predict_trees(spectra: np.ndarray, plan: FeaturePlan, trees: Trees) -> np.ndarray:
-    """Features and trees together, for float32 (band, pixel) spectra."""
-    # Leaves are added as integers, so that the sum is the same in any order and for any blocks.
+def in_whole_units(trees: Trees) -> tuple[Trees, float]:
+    """Leaves are added as integers, so that the sum is the same in any order and for any blocks."""
     largest_sum = max(np.abs(trees.leaves).max(axis=1).sum(dtype="float64"), 1e-30)
-    unit = largest_sum / (2**31 - 1 - len(trees.leaves))
-    leaves = np.rint(trees.leaves.astype("float64") / unit).astype("int32")
-    return _predict_blocks(spectra, plan, trees._replace(leaves=leaves), unit)
+    unit = float(largest_sum / (2**31 - 1 - len(trees.leaves)))
+    return trees._replace(leaves=np.rint(trees.leaves.astype("float64") / unit).astype("int32")), unit
 
 
 @kernel
-def _predict_blocks(spectra: np.ndarray, plan: FeaturePlan, trees: Trees, unit: float) -> np.ndarray:
+def predict_trees(spectra: np.ndarray, plan: FeaturePlan, trees: Trees, unit: float) -> np.ndarray:
+    """Features and trees together, for float32 (band, pixel) spectra and trees `in_whole_units`."""
     bands, pixels = spectra.shape
     out = np.empty(pixels, np.float32)
     block = np.empty((bands, BLOCK), np.float32)

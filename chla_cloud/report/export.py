@@ -20,8 +20,7 @@ from rasterio.warp import transform_bounds
 
 from chla_cloud.analysis.geography import spatial_dims
 from chla_cloud.cube.reading import open_cube
-from chla_cloud.cube.results import SEASONS, SUMMARY, TREND
-from chla_cloud.cube.stores import CUBE, open_dataset
+from chla_cloud.cube.stores import CUBE, SEASONS, SUMMARY, TREND, open_dataset
 from chla_cloud.errors import InputError
 from chla_cloud.job import Job
 from chla_cloud.report.colours import CLASS_COLOURS, Scale, chla_scale, share_scale, trend_scale

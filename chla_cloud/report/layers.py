@@ -11,8 +11,7 @@ from chla_cloud.analysis.fill import fill_gaps
 from chla_cloud.analysis.geography import Geography, spatial_dims
 from chla_cloud.analysis.trend import CLASSES
 from chla_cloud.cube.reading import open_cube
-from chla_cloud.cube.results import SEASONS, SUMMARY, TREND
-from chla_cloud.cube.stores import WATER, open_dataset
+from chla_cloud.cube.stores import SEASONS, SUMMARY, TREND, WATER, open_dataset
 from chla_cloud.flags import CLOUD, NO_DATA, NO_VALUE, NOT_WATER, SHADOW
 from chla_cloud.masks.surface import Surface, is_mapped, is_water
 from chla_cloud.report import colours

@@ -18,7 +18,7 @@ from markupsafe import Markup
 from PIL import Image
 
 from chla_cloud import __version__
-from chla_cloud.cube.results import CLASS_AREAS, MASKED, ZONE_DAYS, ZONE_TRENDS
+from chla_cloud.cube.stores import CLASS_AREAS, MASKED, ZONE_DAYS, ZONE_TRENDS
 from chla_cloud.imagery.grid import Grid
 from chla_cloud.job import Job
 from chla_cloud.models.model import Model

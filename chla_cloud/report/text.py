@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from chla_cloud.catalog.listing import Listing
-from chla_cloud.cube.results import CLASS_AREAS, TREND, ZONE_TRENDS
-from chla_cloud.cube.stores import open_store
+from chla_cloud.cube.stores import CLASS_AREAS, TREND, ZONE_TRENDS, open_store
 from chla_cloud.imagery.grid import plan_grid
 from chla_cloud.ondisk.index import Index
 from chla_cloud.storage.places import Place

@@ -17,7 +17,6 @@ from chla_cloud.field.matchups import match_samples
 from chla_cloud.field.patches import Cutter
 from chla_cloud.field.ready_made import read_ready_made
 from chla_cloud.field.samples import read_samples
-from chla_cloud.imagery.lazy import common_bands
 from chla_cloud.imagery.reader import Masking
 from chla_cloud.models.model import Model
 from chla_cloud.models.published import ALGORITHMS
@@ -132,7 +131,7 @@ class Calibration:
 
     def _match(self, water: WaterMask) -> pd.DataFrame:
         job, listing = self.job, self.run.listing
-        bands = tuple(common_bands(listing, self.sensor.bands))
+        bands = tuple(listing.common_bands(self.sensor.bands))
         cutter = Cutter(water, Masking.of(job, water.grid), bands)
         table = match_samples(
             self.samples, listing, cutter, job_zones(job), self.run.output, self.run.workers

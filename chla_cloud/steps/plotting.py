@@ -8,8 +8,7 @@ import xarray as xr
 
 from chla_cloud.analysis.geography import Geography
 from chla_cloud.cube.cube import Cube
-from chla_cloud.cube.results import TREND, ZONE_DAYS
-from chla_cloud.cube.stores import CUBE
+from chla_cloud.cube.stores import CUBE, TREND, ZONE_DAYS
 from chla_cloud.errors import InputError, suggest
 from chla_cloud.job import Job
 from chla_cloud.report import colours

@@ -8,7 +8,7 @@ from chla_cloud.catalog.listing import Listing, search
 from chla_cloud.cube.update import ensure_water_mask
 from chla_cloud.errors import InputError, suggest
 from chla_cloud.imagery.grid import plan_grid
-from chla_cloud.imagery.lazy import common_bands, lazy_reflectance
+from chla_cloud.imagery.lazy import lazy_reflectance
 from chla_cloud.imagery.reader import Masking
 from chla_cloud.imagery.stacking import stack_passes
 from chla_cloud.job import Job
@@ -39,7 +39,7 @@ def stack(job: Job, *, bands: Sequence[str] | None = None) -> xr.DataArray:
 
 
 def _chosen_bands(listing: Listing, asked: Sequence[str] | None, usual: Sequence[str]) -> list[str]:
-    present = common_bands(listing, usual)
+    present = listing.common_bands(usual)
     if asked is None:
         return present
     chosen = [SENSORS[listing.job.sensor].band_named(band) or band for band in asked]

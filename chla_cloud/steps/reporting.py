@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import re
+from pathlib import Path
 from typing import Any
 
 import shapely
@@ -13,19 +14,28 @@ from chla_cloud import __version__
 from chla_cloud.catalog.scenes import demand
 from chla_cloud.cube.cube import Cube
 from chla_cloud.cube.records import job_record
-from chla_cloud.cube.results import TREND
-from chla_cloud.cube.stores import CUBE, WATER, open_store
+from chla_cloud.cube.stores import CUBE, TREND, WATER, open_store
 from chla_cloud.cube.water_store import WaterMask
 from chla_cloud.errors import InputError, ReadError, UnfinishedError
 from chla_cloud.imagery.backdrop import choose_previews, compose, read_preview
 from chla_cloud.job import Job
+from chla_cloud.steps.analysing import analyse_job
 from chla_cloud.steps.calibration import Calibration
-from chla_cloud.steps.run import Run
+from chla_cloud.steps.run import RUN_RECORD, Run
 from chla_cloud.vectors import job_zones
 
 log = logging.getLogger(__name__)
 
-REPORT, FIGURES, BACKDROP, RUN_RECORD = "report.html", "figures", "backdrop.jpg", "run.json"
+REPORT, FIGURES, BACKDROP = "report.html", "figures", "backdrop.jpg"
+
+
+def write_report(job: Job) -> Path | str:
+    """Write the report unless it is up to date, analysing first if need be. Returns where it is."""
+    with Run(job) as run:
+        calibration = Calibration(run)
+        analyse_job(calibration)
+        update_report(calibration)
+    return (job.folder / REPORT).address
 
 
 def last_run(job: Job) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from chla_cloud.cluster import Workers
 from chla_cloud.job import Job
 from chla_cloud.storage.output import Output, holding
 
+RUN_RECORD = "run.json"
+
 
 class Run(ExitStack):
     """The search is made, and the output taken, when first needed. Both it and the cluster are let go on exit."""

@@ -5,7 +5,8 @@ from typing import Any
 from chla_cloud.cube.cube import Cube
 from chla_cloud.cube.reading import Whereabouts
 from chla_cloud.cube.records import job_record
-from chla_cloud.cube.results import TREND, inputs_digest, results_are_current
+from chla_cloud.cube.results import inputs_digest, results_are_current
+from chla_cloud.cube.stores import TREND
 from chla_cloud.cube.update import REBUILDING, changes, cube_recipe, passes_due
 from chla_cloud.errors import InputError, UnfinishedError
 from chla_cloud.job import Job
