@@ -36,6 +36,7 @@ _HOMES = {
     "summary": "analysis.reductions",
     "train": "models.training",
     "trend": "analysis.trend",
+    "write_demo": "demo.project",
     "write_report": "steps.reporting",
     "zonal": "analysis.zones",
     "zone_trends": "analysis.verdicts",

@@ -83,9 +83,7 @@ def _options(
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("chla-demo")) -> None:
     """Simulate a small coastal archive and run a job on it. Needs no network."""
     with _reporting():
-        from chla_cloud.demo.project import write_demo
-
-        job = cc.Job.load(write_demo(folder))
+        job = cc.Job.load(cc.write_demo(folder))
         cc.run(job)
         typer.echo(f"The simulated coast's job is {folder / 'job.yaml'}; open {job.folder / 'report.html'}")
 

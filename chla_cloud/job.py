@@ -10,9 +10,10 @@ import pydantic
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, field_validator
 
 from chla_cloud.dates import SEASONS, parse_day
+from chla_cloud.display import html_summary
 from chla_cloud.errors import InputError
 from chla_cloud.sensors import SENSORS, sensor_named
-from chla_cloud.settings import Settings, explain, read_yaml
+from chla_cloud.settings import Settings, explain, key_name, read_yaml
 from chla_cloud.storage.places import Place, place_of
 
 LOOSE_DAY = r"\d{1,4}([-/.]\d\d?[-/.]\d{1,4})|\d{8}|\d\d? \w+ \d{4}|\w+ \d\d?,? \d{4}"
@@ -181,10 +182,11 @@ class Job(AnalysisSettings):
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a job file. Paths in it are relative to the file."""
+    def load(cls, path: str | os.PathLike[str], /, **changes: Any) -> Self:
+        """Read a job file. `changes` take the place of its keys. Paths in both are relative to the file."""
         job = cls.__new__(cls)
-        job._validate(read_yaml(Path(path)), Path(path).resolve().parent, str(path))
+        written = {key: value for key, value in read_yaml(Path(path)).items() if key_name(key) not in changes}
+        job._validate(written | changes, Path(path).resolve().parent, str(path))
         return job
 
     def _validate(self, settings: dict[str, Any], folder: Path, source: str) -> None:
@@ -194,6 +196,21 @@ class Job(AnalysisSettings):
             )
         except pydantic.ValidationError as error:
             raise InputError(f"{source}: {explain(error)}") from None
+
+    def _repr_html_(self) -> str:
+        changed = self.model_dump(mode="json", exclude_defaults=True)
+        usual = {
+            "area": self.area,
+            "dates": f"{self.first_day} to {self.dates[1] or 'today'}",
+            "resolution": f"{self.pixel_size:g} m",
+            "catalog": self.catalog,
+            "model": self.model,
+            "samples": ", ".join(map(str, self.samples.path)) if self.samples else "none",
+        }
+        return html_summary(
+            f"A {self.sensor} job",
+            usual | {key: changed[key] for key in changed if key not in (*usual, "sensor")},
+        )
 
     @property
     def folder(self) -> Place:

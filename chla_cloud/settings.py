@@ -11,6 +11,10 @@ import yaml
 from chla_cloud.errors import InputError, redact, suggest
 
 
+def key_name(key: object) -> str:
+    return re.sub(r"[ -]", "_", str(key).strip().lower())
+
+
 class Settings(pydantic.BaseModel):
     """Frozen settings that refuse unknown keys. A key left empty takes its default."""
 
@@ -23,7 +27,7 @@ class Settings(pydantic.BaseModel):
             return given
         values = {}
         for key, value in given.items():
-            name = re.sub(r"[ -]", "_", str(key).strip().lower())
+            name = key_name(key)
             if name not in cls.model_fields:
                 raise ValueError(f"unknown key '{key}'. {suggest(name, cls.model_fields)}")
             if name in values:

@@ -11,7 +11,7 @@ from numpy import uint64
 
 from chla_cloud.analysis.order import ranked_pair, small_median
 from chla_cloud.analysis.series import PIXELS_AT_A_TIME, load_pixels
-from chla_cloud.jit import kernel
+from chla_cloud.jit import kernel, subkernel
 
 OUTPUTS = ("slope", "slope_low", "slope_high", "percent_per_year", "s", "tau", "z", "p_value", "n", "n_years")
 SLOPE, LOW, HIGH, PERCENT, SCORE, TAU, Z, P_VALUE, COUNT, YEARS = range(len(OUTPUTS))
@@ -31,6 +31,7 @@ class Calendar(NamedTuple):
     season_bounds: np.ndarray  # the values of each season, likewise
     days: np.ndarray  # since the first
     years: np.ndarray  # calendar years, from 0
+    pairs: int  # within the seasons, if there are no gaps
 
 
 @kernel
@@ -43,8 +44,7 @@ def kendall_sen(
     block = np.empty((PIXELS_AT_A_TIME, len(calendar.steps)), kind)
     scratch = np.empty(len(calendar.steps) + 1, kind)
     values, days, years = np.empty(size + 1, kind), np.empty(size + 1, kind), np.empty(size + 1, np.int64)
-    starts, lengths = np.zeros_like(calendar.season_bounds), np.diff(calendar.season_bounds)
-    slopes = np.empty((lengths * (lengths - 1) // 2).sum() + size + LANES, kind)
+    starts, slopes = np.zeros_like(calendar.season_bounds), np.empty(calendar.pairs + size + LANES, kind)
     rings = np.ones((2, 2 * size + LANES), kind)
     year_count = calendar.years.max() + 1
     seen, signs = np.empty(year_count, np.bool_), np.empty((year_count, year_count))
@@ -99,7 +99,7 @@ def kendall_sen(
     return out
 
 
-@kernel
+@subkernel
 def _collect(
     series: np.ndarray,
     calendar: Calendar,
@@ -110,7 +110,7 @@ def _collect(
     starts: np.ndarray,
 ) -> int:
     """One pixel's values without their gaps. Each is written, and kept by counting it: gaps are unpredictable."""
-    _, bounds, season_bounds, all_days, all_years = calendar
+    _, bounds, season_bounds, all_days, all_years, _ = calendar
     count = 0
     for season in range(len(season_bounds) - 1):
         for i in range(season_bounds[season], season_bounds[season + 1]):
@@ -127,7 +127,7 @@ def _collect(
     return count
 
 
-@kernel
+@subkernel
 def _fill_slopes(
     values: np.ndarray, days: np.ndarray, starts: np.ndarray, rings: np.ndarray, slopes: np.ndarray
 ) -> int:
@@ -146,7 +146,7 @@ def _fill_slopes(
     return np.int64(pairs)  # type: ignore[return-value]
 
 
-@kernel
+@subkernel
 def _count_signs(slopes: np.ndarray, pairs: int) -> tuple[int, int]:
     rises = falls = np.int32(0)
     zero = slopes.dtype.type(0)
@@ -158,7 +158,7 @@ def _count_signs(slopes: np.ndarray, pairs: int) -> tuple[int, int]:
     return rises, falls  # type: ignore[return-value]
 
 
-@kernel
+@subkernel
 def _spacing(values: np.ndarray, days: np.ndarray, count: int, pairs: int) -> float:
     """Roughly how far apart the middle slopes lie."""
     change, first, last = 0.0, days[0], days[0]
@@ -168,13 +168,13 @@ def _spacing(values: np.ndarray, days: np.ndarray, count: int, pairs: int) -> fl
     return max(9 * change / (count * (last - first) * pairs), 1e-30)
 
 
-@kernel
+@subkernel
 def _median(slopes: np.ndarray, pairs: int, guess: float, spacing: float) -> float:
     lower, upper = ranked_pair(slopes, pairs, pairs // 2, guess, spacing)
     return upper if pairs % 2 else (lower + upper) / 2
 
 
-@kernel
+@subkernel
 def _independent_variance(values: np.ndarray, starts: np.ndarray, has_ties: bool) -> float:
     """Kendall's variance of S. A group of t ties takes off t(t - 1)(2t + 5), a share for each of its values."""
     total = 0.0
@@ -189,7 +189,7 @@ def _independent_variance(values: np.ndarray, starts: np.ndarray, has_ties: bool
     return total / 18
 
 
-@kernel
+@subkernel
 def _hirsch_slack_variance(
     values: np.ndarray, years: np.ndarray, starts: np.ndarray, signs: np.ndarray
 ) -> float:

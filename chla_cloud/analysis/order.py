@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from chla_cloud.jit import kernel, summing_kernel
+from chla_cloud.jit import kernel, subkernel, summing_kernel
 from chla_cloud.sortable import from_key, to_key
 
 EQUAL_WEIGHT = 1e-9  # of the whole; nearer than this, a quantile falls between two values
@@ -10,9 +10,12 @@ EQUAL_WEIGHT = 1e-9  # of the whole; nearer than this, a quantile falls between 
 
 @kernel
 def small_median(values: np.ndarray, count: int) -> float:
-    """Of the first few values, which it sorts."""
+    """Of the first `count` values, which it may sort."""
     if count > 24:
-        return np.median(values[:count])
+        lower, upper = ranked_pair(
+            values, count, count // 2, np.float64(values[0]), 0.1 * abs(np.float64(values[0]))
+        )
+        return upper if count % 2 else (lower + upper) / 2
     for i in range(1, count):
         value, j = values[i], i
         while j and values[j - 1] > value:
@@ -22,7 +25,7 @@ def small_median(values: np.ndarray, count: int) -> float:
     return (values[(count - 1) // 2] + values[count // 2]) / 2
 
 
-@kernel
+@subkernel
 def _probe(values: np.ndarray, count: int, pivot: float) -> tuple[int, float, float]:
     """How many values are at most the pivot, the largest of them, and the smallest of the rest."""
     limit, least, most = _keys(values, pivot)
@@ -34,7 +37,7 @@ def _probe(values: np.ndarray, count: int, pivot: float) -> tuple[int, float, fl
     return total, from_key(below), from_key(above)  # type: ignore[return-value]
 
 
-@kernel
+@subkernel
 def _keys(values: np.ndarray, pivot: float) -> tuple[int, int, int]:
     real = values.dtype.type
     return to_key(real(pivot)), to_key(real(-np.inf)), to_key(real(np.inf))

@@ -16,7 +16,7 @@ from chla_cloud.analysis.order import weighted_quantile
 from chla_cloud.analysis.series import PIXELS_AT_A_TIME, along_time, dated, keep_georeference, load_pixels
 from chla_cloud.dates import SEASONS
 from chla_cloud.errors import InputError
-from chla_cloud.jit import kernel
+from chla_cloud.jit import kernel, subkernel
 
 TROPHIC_STATES = ("no_value", "oligotrophic", "mesotrophic", "eutrophic", "hypereutrophic")
 TROPHIC_LIMITS = np.exp((np.array([40, 50, 70]) - 30.6) / 9.81)  # Carlson's index: 2.6, 7.2 and 55.5 mg/m3
@@ -181,7 +181,7 @@ def _summarise(
     return out
 
 
-@kernel
+@subkernel
 def _weigh_months(
     places: np.ndarray,
     count: int,

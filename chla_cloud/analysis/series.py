@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from chla_cloud.errors import InputError
-from chla_cloud.jit import kernel
+from chla_cloud.jit import subkernel
 
 BLOCK_BYTES = 2**28
 PIXELS_AT_A_TIME = 64
@@ -66,7 +66,7 @@ def grouped(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return distinct, np.argsort(labels, kind="stable"), np.concatenate(([0], np.cumsum(counts)))
 
 
-@kernel
+@subkernel
 def load_pixels(series: np.ndarray, steps: np.ndarray, first: int, block: np.ndarray) -> int:
     """Copy the next few pixels' series into the rows of `block`, and say how many there were."""
     count = min(len(block), series.shape[1] - first)

@@ -127,7 +127,9 @@ def _calendar(dates: pd.DatetimeIndex, method: str, step: str) -> Calendar:
             "Use the seasonal one, or `step='monthly'`."
         )
     middles = np.add.reduceat(days[steps], bounds[:-1]) / np.diff(bounds)
-    return Calendar(steps, bounds, grouped(seasons[firsts])[2], middles, years[firsts])
+    season_bounds = grouped(seasons[firsts])[2]
+    lengths = np.diff(season_bounds)
+    return Calendar(steps, bounds, season_bounds, middles, years[firsts], int(lengths @ (lengths - 1)) // 2)
 
 
 def _classify(

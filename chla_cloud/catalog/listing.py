@@ -19,6 +19,7 @@ from chla_cloud.catalog.items import UnusableItem, item_footprint, item_time, re
 from chla_cloud.catalog.providers import find_provider
 from chla_cloud.catalog.scenes import Pass, Scene
 from chla_cloud.dates import solar_day
+from chla_cloud.display import html_summary
 from chla_cloud.errors import InputError, redact
 from chla_cloud.job import Job
 from chla_cloud.limits import MAX_ITEMS, MAX_PASSES, require_count, require_pixels
@@ -51,6 +52,18 @@ class Listing(Sequence[Pass]):
 
     def __repr__(self) -> str:
         return f"<{len(self)} {self.job.sensor} passes, {len(self.left_out)} items left out>"
+
+    def _repr_html_(self) -> str:
+        summary = self.summary()
+        facts = {
+            str(year): ", ".join(f"{count} in {season}" for season, count in seasons.items())
+            for year, seasons in summary["per_year"].items()
+        }
+        facts["gaps"] = "; ".join(map(" to ".join, summary["gaps"]))
+        facts["left out"] = "; ".join(f"{count} {reason}" for reason, count in summary["left_out"].items())
+        return html_summary(
+            f"{len(self)} {self.job.sensor} passes, from {self[0].day} to {self[-1].day}", facts
+        )
 
     @property
     def scenes(self) -> list[Scene]:

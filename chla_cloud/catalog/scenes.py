@@ -8,6 +8,7 @@ import shapely
 
 from chla_cloud.catalog.providers import Storage
 from chla_cloud.cluster import Demand
+from chla_cloud.display import html_summary
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,19 @@ class Scene:
     def __hash__(self) -> int:
         return hash((self.id, self.time))
 
+    def _repr_html_(self) -> str:
+        facts = {
+            "time": f"{self.time:%Y-%m-%d %H:%M} UTC",
+            "platform": self.platform,
+            "baseline": self.baseline,
+        }
+        facts |= {
+            "cloud": f"{self.cloud_cover:.0f}%",
+            "bands": ", ".join(self.sources),
+            "scaling": self.scaling,
+        }
+        return html_summary(self.id, facts)
+
 
 @dataclass(frozen=True, slots=True)
 class Pass:
@@ -74,6 +88,10 @@ class Pass:
     @property
     def cloud_cover(self) -> float:
         return sum(scene.cloud_cover for scene in self.scenes) / len(self.scenes)
+
+    def _repr_html_(self) -> str:
+        facts = {scene.id: f"{scene.platform}, {scene.cloud_cover:.0f}% cloud" for scene in self.scenes}
+        return html_summary(f"The pass of {self.day}", facts)
 
     def over(self, outline: shapely.Geometry) -> "Pass":
         """This pass, less the scenes that miss a shape in longitude and latitude."""

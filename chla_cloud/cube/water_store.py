@@ -96,7 +96,9 @@ def _store(
     packed: dict[Window, bytes], path: Place, array: Any, pick: Callable[[np.ndarray], np.ndarray]
 ) -> None:
     def write(tile: Window) -> None:
-        if shard := encode_shard(pick(_unpack(tile, packed[tile])), 0, array.shards, array.chunks, 0):
+        if shard := encode_shard(
+            np.array(pick(_unpack(tile, packed[tile]))), 0, array.shards, array.chunks, 0
+        ):
             (path / f"{array.basename}/c/{tile.top // TILE}/{tile.left // TILE}").write(shard)
 
     for_each(write, packed)

@@ -50,8 +50,9 @@ zones: simulated/zones.geojson
 """
 
 
-def write_demo(folder: Path) -> Path:
+def write_demo(folder: Path | str = "chla-demo") -> Path:
     """Write the demo unless it is there, and return its job file."""
+    folder = Path(folder)
     job_file, archive = folder / "job.yaml", folder / "simulated"
     if job_file.exists():
         if not job_file.read_bytes().startswith(HEADING.strip().encode()):

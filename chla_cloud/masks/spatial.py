@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from chla_cloud.flags import BRIGHT, CLOUD, DRY, FLOATING_ALGAE, GLINT, NOT_WATER, SHADOW
-from chla_cloud.jit import copy_values, kernel
+from chla_cloud.jit import copy_values, kernel, subkernel
 from chla_cloud.masks.spectral import OBJECT, SEEN
 
 OBJECT_CONTRAST = 0.02  # in swir16, against the water on both sides
@@ -53,14 +53,17 @@ class Reach:
         return self.spectral_margin + cloud
 
 
-@kernel
 def grow(flags: np.ndarray, bits: int, radius: int) -> None:
     """Spread these bits over a square round each pixel that has them, in place."""
+    line = np.zeros(flags.shape[1] + 2 * radius, flags.dtype)
+    _grow(flags, int(bits), line, np.empty_like(flags), np.zeros(len(flags), bool))
+
+
+@kernel
+def _grow(flags: np.ndarray, bits: int, line: np.ndarray, across: np.ndarray, has_seeds: np.ndarray) -> None:
     height, width = flags.shape
-    line = np.zeros(width + 2 * radius, flags.dtype)
+    radius = (len(line) - width) // 2
     middle = line[radius : radius + width]
-    across = np.empty_like(flags)
-    has_seeds = np.zeros(height, np.bool_)
     for row in range(height):
         if _any_set(flags[row], bits):
             has_seeds[row] = True
@@ -74,7 +77,7 @@ def grow(flags: np.ndarray, bits: int, radius: int) -> None:
                 _merge(across[row], bits, flags[near])
 
 
-@kernel
+@subkernel
 def _any_set(flags: np.ndarray, bits: int) -> bool:
     merged = flags.dtype.type(0)
     for i in range(flags.size):
@@ -82,7 +85,7 @@ def _any_set(flags: np.ndarray, bits: int) -> bool:
     return merged & bits != 0
 
 
-@kernel
+@subkernel
 def _merge(source: np.ndarray, bits: int, target: np.ndarray) -> None:
     wanted = target.dtype.type(bits)
     for i in range(target.size):
@@ -133,40 +136,46 @@ def find_cloud_and_shadow(green: np.ndarray, kinds: np.ndarray, reach: Reach) ->
     return quality
 
 
-@kernel
 def shore_zones(land: np.ndarray, shore: float, middle: float) -> np.ndarray:
     """STRIP within `shore` pixels of land, but NARROW along the middle of narrow water; else OPEN."""
-    height, width = land.shape
     zones = np.zeros(land.shape, np.uint8)
-    distance = distance_to(land, int(shore) + 2)
-    for row in range(height):
-        for column in range(width):
-            here = distance[row, column]
-            if here <= shore:
-                around = distance[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2]
-                # Off an open shore the next pixel is a whole step farther out; in the middle none is.
-                is_middle = here >= middle and around.max() < here + 0.75
-                zones[row, column] = NARROW if is_middle else STRIP
+    _mark_shore(distance_to(land, int(shore) + 2), float(shore), float(middle), zones)
     return zones
 
 
 @kernel
+def _mark_shore(distance: np.ndarray, shore: float, middle: float, zones: np.ndarray) -> None:
+    height, width = distance.shape
+    for row in range(height):
+        for column in range(width):
+            here = farthest = distance[row, column]
+            if here <= shore:
+                for i in range(max(row - 1, 0), min(row + 2, height) if here >= middle else 0):
+                    for j in range(max(column - 1, 0), min(column + 2, width)):
+                        farthest = max(farthest, distance[i, j])
+                # Off an open shore the next pixel is a whole step farther out; in the middle none is.
+                zones[row, column] = NARROW if here >= middle and farthest < here + 0.75 else STRIP
+
+
 def distance_to(land: np.ndarray, radius: int) -> np.ndarray:
     """Pixels to the nearest land, up to `radius`. The cost goes by the length of the shore."""
-    height, width = land.shape
-    distance = np.full(land.shape, radius + 1, np.float32)
+    distance = np.where(land, np.float32(0), np.float32(radius + 1))
     offsets = np.arange(-radius, radius + 1) ** 2
-    stamp = np.sqrt(offsets.reshape(-1, 1) + offsets).astype(np.float32)
+    _stamp_shore(np.ascontiguousarray(land), np.sqrt(offsets[:, None] + offsets).astype("float32"), distance)
+    return distance
+
+
+@kernel
+def _stamp_shore(land: np.ndarray, stamp: np.ndarray, distance: np.ndarray) -> None:
+    (height, width), radius = land.shape, len(stamp) // 2
     for row in range(height):
         above, below = max(row - 1, 0), min(row + 1, height - 1)
         for column in range(width):
             if not land[row, column]:
                 continue
-            distance[row, column] = 0
             before, after = max(column - 1, 0), min(column + 1, width - 1)
             if land[above, column] and land[below, column] and land[row, before] and land[row, after]:
                 continue
             for i in range(max(row - radius, 0), min(row + radius + 1, height)):
                 for j in range(max(column - radius, 0), min(column + radius + 1, width)):
                     distance[i, j] = min(distance[i, j], stamp[i - row + radius, j - column + radius])
-    return distance

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 
+from chla_cloud.display import html_summary
 from chla_cloud.errors import InputError
 from chla_cloud.flags import BAD_REFLECTANCE, FLOATING_ALGAE, NO_VALUE, UNLIKE_TRAINING, has_value
 from chla_cloud.jit import copy_values, kernel
@@ -45,6 +46,21 @@ class Model:
     def __repr__(self) -> str:
         state = "" if self.calibrated else ", uncalibrated"
         return f"<{self.kind} model for {self.sensor}{state}; bands {', '.join(self.bands)}>"
+
+    def _repr_html_(self) -> str:
+        figures = self.validation
+        facts = {
+            "bands": ", ".join(self.bands),
+            "samples": self.about.get("samples"),
+            "range": "{:.3g} to {:.3g} mg/m³".format(*self.chla_range),
+            "typically off by": f"{figures['mdsa']:.0f}%, held out" if "mdsa" in figures else None,
+            "without the satellite": f"{figures['baseline_mdsa']:.0f}%"
+            if "baseline_mdsa" in figures
+            else None,
+            "90% interval": self.interval and "{:.2f} to {:.2f} times the value".format(*self.interval),
+            "caution": self.caution,
+        }
+        return html_summary(f"A {self.kind} model for {self.sensor}", facts)
 
     @property
     def sensor(self) -> str:
@@ -100,7 +116,8 @@ class Model:
             runs = _clear_runs(flat_flags, start, stop)
             if not len(runs):
                 continue
-            clear = _gather(flat_spectra, rows, runs)
+            clear = np.empty((len(rows), (runs[:, 1] - runs[:, 0]).sum()), "float32")
+            _gather(flat_spectra, rows, runs, clear)
             if self.estimator.window > 1:
                 values = image[start:stop][has_value(flat_flags[start:stop])]
             else:
@@ -157,15 +174,13 @@ def _clear_runs(flags: np.ndarray, start: int, stop: int) -> np.ndarray:
 
 
 @kernel
-def _gather(spectra: np.ndarray, rows: np.ndarray, runs: np.ndarray) -> np.ndarray:
-    clear = np.empty((len(rows), (runs[:, 1] - runs[:, 0]).sum()), np.float32)
+def _gather(spectra: np.ndarray, rows: np.ndarray, runs: np.ndarray, clear: np.ndarray) -> None:
     for band in range(len(rows)):
         filled = 0
         for run in range(len(runs)):
             first, stop = runs[run, 0], runs[run, 1]
             copy_values(spectra[rows[band], first:stop], clear[band, filled:])
             filled += stop - first
-    return clear
 
 
 @kernel

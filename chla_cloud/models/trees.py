@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chla_cloud.jit import copy_values, kernel
+from chla_cloud.jit import copy_values, kernel, subkernel
 from chla_cloud.models.features import BLOCK, FeaturePlan, fill_features
 from chla_cloud.sortable import from_key, to_key
 
@@ -113,7 +113,7 @@ def predict_trees(spectra: np.ndarray, plan: FeaturePlan, trees: Trees, unit: fl
     return out
 
 
-@kernel
+@subkernel
 def _find_ranges(values: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> None:
     for feature in range(len(values)):
         row = values[feature]
@@ -123,7 +123,7 @@ def _find_ranges(values: np.ndarray, lowest: np.ndarray, highest: np.ndarray) ->
         lowest[feature], highest[feature] = from_key(low), from_key(high)
 
 
-@kernel
+@subkernel
 def _sum_trees(
     values: np.ndarray, lowest: np.ndarray, highest: np.ndarray, trees: Trees, total: np.ndarray
 ) -> int:
