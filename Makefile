@@ -11,10 +11,11 @@ test: $(TEST)/ready
 	$(TEST)/bin/ruff check .
 	$(TEST)/bin/ruff format --check .
 	$(TEST)/bin/mypy
-	$(TEST)/bin/pytest -n 2 --dist loadgroup -m "not slow"
+	$(TEST)/bin/pytest -n 2 --dist loadgroup --ignore tests/slow
 
 test-slow: $(TEST)/ready
-	$(TEST)/bin/pytest -n 2 --dist loadgroup -m slow
+	$(TEST)/bin/pip install --quiet --no-deps -r requirements/slow.txt
+	$(TEST)/bin/pytest -n 2 --dist loadgroup tests/slow
 
 bench: $(TEST)/ready
 	$(TEST)/bin/pip install --quiet -r requirements/bench.txt
@@ -45,4 +46,5 @@ lock:
 	$(COMPILE) pyproject.toml -o requirements/base.txt
 	$(COMPILE) pyproject.toml --extra gateway --extra ml --extra stackstac --group test -o requirements/test.txt
 	$(COMPILE) pyproject.toml --extra gateway --extra ml -c requirements/base.txt -o requirements/image.txt
+	$(COMPILE) --group slow -c requirements/test.txt -o requirements/slow.txt
 	$(COMPILE) --group bench -c requirements/test.txt -o requirements/bench.txt

@@ -5,11 +5,13 @@ from html import escape
 
 from chla_cloud.errors import redact
 
+LEFT = 'style="text-align: left"'
+
 
 def html_summary(title: str, facts: Mapping[str, object]) -> str:
     """A small table, without the facts that are empty. Users' text stays text, and tokens are dropped."""
     rows = "".join(
-        f'<tr><th style="text-align: left">{escape(name)}</th><td style="text-align: left">{escape(redact(fact))}</td></tr>'
+        f"<tr><th {LEFT}>{escape(name)}</th><td {LEFT}>{escape(redact(fact))}</td></tr>"
         for name, fact in facts.items()
         if fact not in (None, "")
     )

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from support.lake import Lake, chla
-from support.services import Bucket, moto_server, seaweedfs_server
 from support.web import WebServer
 
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_ACCESS_KEY_ID="dummy", AWS_SECRET_ACCESS_KEY="dummy")
@@ -64,28 +63,3 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     assert chla("demo", folder).exit_code == 0
     return folder / "out"
-
-
-@pytest.fixture(scope="session")
-def moto():
-    with moto_server() as url:
-        yield url
-
-
-@pytest.fixture(scope="session")
-def seaweedfs(tmp_path_factory):
-    with seaweedfs_server(tmp_path_factory.mktemp("seaweedfs")) as url:
-        yield url
-
-
-@pytest.fixture
-def bucket(request, monkeypatch):
-    """An empty bucket on moto, or on the server that the test names."""
-    endpoint = request.getfixturevalue(getattr(request, "param", "moto"))
-    for name, value in {
-        "AWS_ENDPOINT_URL": endpoint,
-        "AWS_REGION": "us-east-1",
-        "CHLA_LEASE_SECONDS": "3",
-    }.items():
-        monkeypatch.setenv(name, value)
-    return Bucket(endpoint)

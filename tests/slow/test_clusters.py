@@ -15,8 +15,6 @@ from support.web import free_port, program, serving
 
 import chla_cloud as cc
 
-pytestmark = pytest.mark.slow
-
 GATEWAY = """
 c.DaskGateway.backend_class = "dask_gateway_server.backends.local.UnsafeLocalBackend"
 c.DaskGateway.address = "127.0.0.1:{private}"

@@ -18,7 +18,7 @@ from support.web import program, serving
 
 import chla_cloud as cc
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 
 
@@ -63,7 +63,6 @@ def test_the_files_name_this_version_and_its_extras():
     assert set(re.search(r"\.\.\[(.+)\]", texts)[1].split(",")) <= extras.keys()
 
 
-@pytest.mark.slow
 def test_compose_accepts_its_file(tmp_path):
     if not program("docker-compose"):
         pytest.skip("docker-compose is not on the PATH")
@@ -76,7 +75,6 @@ def test_compose_accepts_its_file(tmp_path):
     assert not any("ports" in service for service in services.values())
 
 
-@pytest.mark.slow
 def test_the_slurm_script_with_a_stand_in_for_srun(lake):
     lake.add("2021-01-01")
     srun = lake.folder / "srun"
@@ -94,7 +92,6 @@ def test_the_slurm_script_with_a_stand_in_for_srun(lake):
     same_days(cc.open_cube(lake.folder / "out").load(), lake.mapped(output="here"))
 
 
-@pytest.mark.slow
 def test_the_images_install_and_entry_commands(lake):
     """The Dockerfile's own lines, with its folders moved into a temporary one."""
     root, lines = lake.folder / "image", (ROOT / "Dockerfile").read_text().splitlines()

@@ -16,8 +16,6 @@ from support.services import with_empty_disk
 import chla_cloud as cc
 from chla_cloud.storage.places import place_of
 
-pytestmark = pytest.mark.slow
-
 
 class Story:
     """A cube of three days, and a job that changes it. Every day has values of its own, on two tiles."""

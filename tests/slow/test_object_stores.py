@@ -12,10 +12,7 @@ import chla_cloud as cc
 from chla_cloud.storage.lease import Lease
 from chla_cloud.storage.places import place_of
 
-pytestmark = pytest.mark.xdist_group("s3")
-SERVERS = pytest.mark.parametrize(
-    "bucket", ["moto", pytest.param("seaweedfs", marks=pytest.mark.slow)], indirect=True
-)
+SERVERS = pytest.mark.parametrize("bucket", ["moto", "seaweedfs"], indirect=True)
 
 
 def s3_provider(lake, bucket, endpoint=None, **gdal):

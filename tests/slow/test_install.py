@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
-pytestmark = pytest.mark.slow
+ROOT = Path(__file__).parents[2]
 
 
 def call(*command, folder):

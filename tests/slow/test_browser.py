@@ -1,0 +1,102 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+import xarray as xr
+from support.browser import opened
+from support.lake import chla, paint
+
+import chla_cloud as cc
+from chla_cloud.imagery.grid import Window
+
+NAMES = ["<img src=x onerror=alert(1)>", "吐露港", "=1+1", "</script><b>$x^$", "'=2", "NA"]
+on_demo = pytest.mark.xdist_group("demo")
+
+
+def with_zones(lake):
+    outlines = [
+        shapely.geometry.mapping(lake.grid.outline(Window(10 * i, 20, 10 * i + 10, 80))) for i in range(6)
+    ]
+    features = [
+        {"type": "Feature", "properties": {"name": name}, "geometry": outline}
+        for name, outline in zip(NAMES, outlines, strict=True)
+    ]
+    (lake.folder / "zones.geojson").write_text(
+        json.dumps({"type": "FeatureCollection", "features": features})
+    )
+    return lake.job(zones="zones.geojson")
+
+
+@on_demo
+def test_the_controls_work_and_readings_are_the_stored_values(demo):
+    with opened(demo / "report.html", viewport={"width": 1100, "height": 800}) as page:
+        assert page.locator("#verdicts li").last.bounding_box()["y"] < 750
+
+        def point_at(row, column):
+            page.locator("#map").scroll_into_view_if_needed()
+            box, (rows, columns) = page.locator("#map .pixels").bounding_box(), page.evaluate("data.shape")
+            page.mouse.move(
+                box["x"] + (column + 0.5) * box["width"] / columns,
+                box["y"] + (row + 0.5) * box["height"] / rows,
+            )
+            return page.inner_text("#reading")
+
+        summary, trend = (xr.open_zarr(demo / f"{name}.zarr") for name in ("summary", "trend"))
+        autumn, last = xr.open_zarr(demo / "seasons.zarr")["mean"][3], cc.open_cube(demo).chla[-1]
+        row, column = np.argwhere((last.notnull() & (trend.trend_class == 6)).values)[300]
+        for buttons, title, stored in (
+            (["Seasons", "SON"], "SON", autumn),
+            (["Trend"], "Trend of chlorophyll-a", trend.percent_per_year),
+            (["Blooms"], "Bloom frequency", 100 * summary.bloom_frequency),
+            (["Observations"], "Clear observations", summary["count"]),
+            (["Recent passes"], str(last.time.values)[:10], last),
+            (["Mean"], "Mean chlorophyll-a", summary["mean"]),
+        ):
+            for label in buttons:
+                page.get_by_role("button", name=label, exact=True).click()
+            page.wait_for_selector(f'#map[data-layer="{title}"]')
+            near = stored[row - 1 : row + 2, column - 1 : column + 2].values
+            assert np.isclose(float(point_at(row, column).split()[0]), near, rtol=0.05, atol=0.3).any()
+        assert point_at(120, 5) == "land"
+
+        point_at(190, 100)
+        page.mouse.down()
+        page.mouse.up()
+        assert page.locator("#zone option:checked").inner_text() == "South Bay"
+        days = pd.read_csv(demo / "zones.csv").query("zone == 'South Bay'")["mean"].count()
+        assert (page.locator("#series .day").count(), page.locator("#series .sample").count()) == (days, 156)
+        width = page.locator("#map .pixels").bounding_box()["width"]
+        page.click(".leaflet-control-zoom-in")
+        page.wait_for_timeout(600)
+        assert page.locator("#map .pixels").bounding_box()["width"] > 1.9 * width
+        assert page.pdf().startswith(b"%PDF")
+
+
+def test_names_stay_text_on_a_phone_and_in_the_tables(lake):
+    lake.add("2021-01-01")
+    lake.add("2021-02-01", paint(lake.scene(), np.s_[:20], "cloud"))
+    job = with_zones(lake)
+    cc.run(job)
+    with opened(job.output / "report.html", viewport={"width": 360, "height": 700}, is_mobile=True) as page:
+        for place in ("#verdicts .name", "#zone option", "#bays tbody th"):
+            assert sorted(text.strip() for text in page.locator(place).all_text_contents()) == sorted(NAMES)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        page.get_by_role("button", name="Recent passes").click()
+        page.wait_for_selector('#map[data-layer="2021-02-01"]')
+        assert "cloud or shadow" in page.inner_text("#legend")
+    for name in ("zones.csv", "zone_trends.csv"):
+        stored = pd.read_csv(job.output / name, keep_default_na=False).zone.unique().tolist()
+        assert stored == [NAMES[0], NAMES[1], "'=1+1", NAMES[3], "''=2", "NA"]
+
+
+def test_from_a_folder_of_real_imagery_to_the_report(real_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert chla("catalog", real_data / "imagery/s2_parana_8dates/sen2cor", "--offset", "-0.1").exit_code == 0
+    assert chla("init", "--area=-58.872,-27.478,-58.85,-27.459", "--catalog", "items.json").exit_code == 0
+    assert chla("run", "job.yaml").exit_code == 0
+    with opened(tmp_path / "out/report.html") as page:
+        assert "not calibrated" in page.inner_text("header")
+        assert "Copernicus" in page.inner_text("#methods")
+        assert page.locator("#map .backdrop").evaluate("image => image.naturalWidth") > 100
