@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BASE := .venv-base
 TEST := .venv
+BENCHMARKS := trees map_process map_models map_remote map_paths scaling planning small_jobs matchups model_paths \
+	trends analysis analysis_paths accuracy cnn
 
 .PHONY: demo test test-slow bench lock
 
@@ -11,6 +13,7 @@ test: $(TEST)/ready
 	$(TEST)/bin/ruff check .
 	$(TEST)/bin/ruff format --check .
 	$(TEST)/bin/mypy
+	$(TEST)/bin/lint-imports --no-cache
 	$(TEST)/bin/pytest -n 2 --dist loadgroup --ignore tests/slow
 
 test-slow: $(TEST)/ready
@@ -19,7 +22,7 @@ test-slow: $(TEST)/ready
 
 bench: $(TEST)/ready
 	$(TEST)/bin/pip install --quiet -r requirements/bench.txt
-	cd benchmarks && for name in $(or $(ONLY),trees map_process map_models trends analysis accuracy matchups cnn); do ../$(TEST)/bin/python $$name.py || exit; done
+	cd benchmarks && for name in $(or $(ONLY),$(BENCHMARKS)) table; do ../$(TEST)/bin/python $$name.py || exit; done
 
 $(BASE)/ready: requirements/base.txt pyproject.toml
 $(TEST)/pinned: requirements/test.txt pyproject.toml

@@ -2,9 +2,11 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,12 +23,38 @@ class Usage(NamedTuple):
 def best_time(function, repeats=3):
     """The best of a few calls, after one that compiles and warms."""
     function()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(once(function) for _ in range(repeats))
+
+
+def once(function):
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+@contextmanager
+def dask_cluster(workers):
+    """The scheduler's address, and its process with those of the workers, which have one thread each."""
+    from distributed import Client
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    address, dask = f"tcp://127.0.0.1:{port}", [sys.executable, "-m", "dask"]
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    commands = [
+        ["scheduler", "--port", port],
+        *[["worker", address, "--nthreads", "1", "--no-nanny"]] * workers,
+    ]
+    processes = [
+        subprocess.Popen([*dask, *command, *local], stderr=subprocess.DEVNULL) for command in commands
+    ]
+    try:
+        with Client(address) as client:
+            client.wait_for_workers(workers)
+        yield address, processes
+    finally:
+        for process in processes:
+            process.kill()
 
 
 def time_process(*arguments, **environment):

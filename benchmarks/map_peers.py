@@ -18,6 +18,7 @@ import numpy as np
 from paper_trees import features
 
 ASSETS = ("B01", "B02", "B03", "B04", "B8A", "B11", "SCL")
+LANDSAT_ASSETS = ("coastal", "blue", "green", "red", "nir08", "swir16", "qa_pixel")
 HIGHEST_CHLA = np.float32(60)
 
 
@@ -41,14 +42,17 @@ def grown(mask, radius):
     return mask
 
 
-def map_pass(coastal, blue, green, red, nir, swir, scl, offset, water, predict):
-    offset, scl = np.float32(offset.item()), scl[0]
-    clear = water & ~grown((scl == 3) | ((scl >= 8) & (scl <= 10)), 5) & (scl > 1) & (scl != 11)
-    clear &= ~grown(swir[0] > 500 + offset, 1)
+def map_pass(coastal, blue, green, red, nir, swir, scl, offset, water, predict, landsat):
+    offset, scl, scale = np.float32(offset.item()), scl[0], np.float32(2.75e-5 if landsat else 1e-4)
+    if landsat:
+        clear = water & ~grown(scl & 0b11110 != 0, 3) & (scl & 0b100001 == 0)
+    else:
+        clear = water & ~grown((scl == 3) | ((scl >= 8) & (scl <= 10)), 5) & (scl > 1) & (scl != 11)
+    clear &= ~grown(swir[0] > round(0.05 / scale + offset), 1)
     chla = np.full(scl.shape, np.nan, "float32")
     if clear.any():
         coastal, blue, green, red, nir, swir = (
-            (band[0][clear] - offset) * np.float32(1e-4) for band in (coastal, blue, green, red, nir, swir)
+            (band[0][clear] - offset) * scale for band in (coastal, blue, green, red, nir, swir)
         )
         scum = (nir > red + 0.03) & (swir < 0.3 * nir)
         chla[clear] = np.where(scum, HIGHEST_CHLA, predict(features(coastal, blue, green, red)))
@@ -61,9 +65,13 @@ def write_cube(bands, items, ours, output, predict):
 
     zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
     water = xr.open_zarr(ours / "water.zarr").water.values
-    offsets = [1000 * (item["properties"]["s2:processing_baseline"] >= "04.00") for item in items]
+    landsat = "qa_pixel" in items[0]["assets"]
+    offsets = [
+        7272.7 if landsat else 1000 * (item["properties"].get("s2:processing_baseline", "") >= "04.00")
+        for item in items
+    ]
     offset = xr.DataArray(offsets, dims="time").chunk(1)
-    options = {"water": water, "predict": predict}
+    options = {"water": water, "predict": predict, "landsat": landsat}
     chla = xr.apply_ufunc(
         map_pass, *bands, offset, kwargs=options, dask="parallelized", output_dtypes=["float32"]
     )
@@ -76,27 +84,31 @@ def write_cube(bands, items, ours, output, predict):
 def with_odc_and_ydf(archive, ours, output):
     import odc.stac
     import pystac
+    import xarray as xr
     import ydf
 
     if "ARCHIVE_URL" in os.environ:
         odc.stac.configure_rio(cloud_defaults=True)
     items = load_items(archive)
     forest = ydf.load_model(str(archive / "ydf"))
+    names = [name for name in (*ASSETS, *LANDSAT_ASSETS) if name in items[0]["assets"]]
+    geobox = xr.open_zarr(ours / "water.zarr", decode_coords="all").odc.geobox
+    kinds = {"*": {"data_type": "uint16", "nodata": 0}, "SCL": {"data_type": "uint8", "nodata": 0}}
+    finer = [name for name in names if items[0]["assets"][name].get("proj:transform", [20])[0] < 20]
     cube = odc.stac.load(
         [pystac.Item.from_dict(item) for item in items],
-        bands=ASSETS,
-        stac_cfg={
-            "*": {
-                "assets": {
-                    "*": {"data_type": "uint16", "nodata": 0},
-                    "SCL": {"data_type": "uint8", "nodata": 0},
-                }
-            }
-        },
+        bands=names,
+        geobox=geobox,
+        groupby="solar_day",
+        resampling=dict.fromkeys(finer, "average") | {"*": "nearest"},
+        stac_cfg={"*": {"assets": kinds}},
         chunks={"x": -1, "y": -1},
     )
-    bands = [cube[asset] for asset in ASSETS]
-    write_cube(bands, items, ours, output, lambda values: forest.predict({"features": values}, num_threads=1))
+    bands = [cube[name] for name in names] + [xr.full_like(cube[names[0]], 6)] * (len(names) == 6)
+    by_day = list({item["properties"]["datetime"][:10]: item for item in items}.values())
+    write_cube(
+        bands, by_day, ours, output, lambda values: forest.predict({"features": values}, num_threads=1)
+    )
 
 
 def with_stackstac_and_sklearn(archive, ours, output):

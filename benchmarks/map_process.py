@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 from archive import simulated_archive
-from harness import DATA, check, time_process
+from harness import DATA, check, record, time_process
 from map_peers import load_items
 from paper_trees import BANDS, fit_sklearn
 
@@ -28,18 +28,20 @@ def write_job(archive, area, model, output, **settings):
     return DATA / "job.yaml"
 
 
-def time_map(archive, area, model, output, *, mask_ready=False, last="2025-12-31", **settings):
-    job = write_job(archive, area, model, output, dates=["2019-01-01", last], **settings)
+def time_map(
+    archive, area, model, output, *, mask_ready=False, first="2019-01-01", last="2025-12-31", **settings
+):
+    job = write_job(archive, area, model, output, dates=[first, last], **settings)
     shutil.rmtree(output / "chla.zarr" if mask_ready else output, ignore_errors=True)
     return time_process("-m", "chla_cloud", "map", job)
 
 
-def prepare_models(archive):
+def prepare_models(archive, sensor="sentinel-2"):
     """The same 100 trees for us, scikit-learn and ydf."""
     import ydf
 
     training = simulated_samples(BANDS)
-    cc.train(training, kind="gbdt-paper").save(archive / "paper.safetensors")
+    cc.train(training, sensor, kind="gbdt-paper").save(archive / "paper.safetensors")
     regressor = fit_sklearn(training)
     (archive / "sklearn.pickle").write_bytes(pickle.dumps(regressor))
     shutil.rmtree(archive / "ydf", ignore_errors=True)
@@ -96,6 +98,9 @@ def main():
     for name in list(usage)[:2]:
         seconds = usage[name].seconds
         print(f"{name}: {seconds / usage['decoding alone'].seconds:.1f} times as long as decoding alone")
+        for peer in ("odc-stac + ydf", "stackstac + scikit-learn"):
+            given, floor = "the coast, 72 passes", usage["decoding alone"].seconds
+            record(name.removeprefix("chla "), "command", given, seconds, peer, usage[peer].seconds, floor)
         check("  against odc-stac + ydf", usage["odc-stac + ydf"].seconds / seconds, at_least=3)
         check(
             "  against stackstac + scikit-learn",

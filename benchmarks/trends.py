@@ -32,13 +32,13 @@ def speed():
                 {
                     "steps": steps,
                     "ties": ties,
-                    "seasonal": microseconds(lambda: cc.trend(gappy), count),  # noqa: B023
+                    "seasonal": microseconds(lambda: cc.trend(gappy), count),
                     "skyborn": microseconds(
-                        lambda: mann_kendall_multidim(whole_years, test="correlated_seasonal", period=12),  # noqa: B023
+                        lambda: mann_kendall_multidim(whole_years, test="correlated_seasonal", period=12),
                         count // 4,
                     ),
-                    "original": microseconds(lambda: cc.trend(gappy, method="original"), count),  # noqa: B023
-                    "pymannkendall": microseconds(lambda: [*map(pymannkendall.original_test, some)], 20),  # noqa: B023
+                    "original": microseconds(lambda: cc.trend(gappy, method="original"), count),
+                    "pymannkendall": microseconds(lambda: [*map(pymannkendall.original_test, some)], 20),
                 }
             )
     table = pd.DataFrame(rows)

@@ -96,15 +96,26 @@ def init(
     sensor: Annotated[str, typer.Option(help="sentinel-2 or landsat.")] = "sentinel-2",
     output: Annotated[str, typer.Option(help="The folder for the results.")] = "out",
     catalog: Annotated[
-        str, typer.Option(help="A provider, a STAC API or a STAC file.")
+        str, typer.Option(help="A provider, a STAC API, a STAC file, or a folder of imagery.")
     ] = "planetary-computer",
+    samples: Annotated[str | None, typer.Option(help="A file of field measurements.")] = None,
+    zones: Annotated[str | None, typer.Option(help="Polygons to report on, if not the area's.")] = None,
     path: Annotated[Path, typer.Argument(metavar="[JOB]")] = Path("job.yaml"),
 ) -> None:
     """Write a commented job file."""
     with _reporting():
         from chla_cloud.template import write_job_file
 
-        write_job_file(path, area=area, dates=[start, end], sensor=sensor, output=output, catalog=catalog)
+        write_job_file(
+            path,
+            area=area,
+            dates=[start, end],
+            sensor=sensor,
+            output=output,
+            catalog=catalog,
+            samples=samples,
+            zones=zones,
+        )
         typer.echo(
             f"Wrote {path}. See its passes with `chla search {path}`, and map them with `chla run {path}`."
         )

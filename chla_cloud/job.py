@@ -16,6 +16,7 @@ from chla_cloud.sensors import SENSORS, sensor_named
 from chla_cloud.settings import Settings, explain, key_name, read_yaml
 from chla_cloud.storage.places import Place, place_of
 
+PROVIDER_FILES = Path(__file__).parent / "catalogs"
 LOOSE_DAY = r"\d{1,4}([-/.]\d\d?[-/.]\d{1,4})|\d{8}|\d\d? \w+ \d{4}|\w+ \d\d?,? \d{4}"
 
 
@@ -34,6 +35,13 @@ def _name_or_path(value: Any, info: ValidationInfo) -> str:
     if "://" in text:
         return text
     return str(_beside_job(text, info)) if re.search(r"[./\\]", text) else text.lower()
+
+
+def _catalog(value: Any, info: ValidationInfo) -> str:
+    """A bare word is a folder, if there is one and no provider has its name."""
+    named = _name_or_path(value, info)
+    is_provider = "://" in named or (PROVIDER_FILES / f"{named}.yaml").exists()
+    return str(folder) if not is_provider and (folder := _beside_job(str(value), info)).is_dir() else named
 
 
 def _folder_or_bucket(output: Any, info: ValidationInfo) -> str | Path:
@@ -160,7 +168,7 @@ class Job(AnalysisSettings):
     dates: tuple[date, date | None]
     sensor: Annotated[str, BeforeValidator(lambda name: sensor_named(name).name)]
     output: Annotated[str | Path, PlainValidator(_folder_or_bucket)]
-    catalog: NameOrPath = "planetary-computer"
+    catalog: Annotated[str, BeforeValidator(_catalog)] = "planetary-computer"
     resolution: float | None = Field(None, ge=5)
     samples: Annotated[
         SampleSettings | None,

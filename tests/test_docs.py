@@ -1,9 +1,11 @@
+import inspect
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import typer
 import yaml
 
 import chla_cloud as cc
@@ -31,12 +33,43 @@ def test_the_job_page_has_every_key_with_its_default_and_every_command():
     assert cc.Job(**required, **defaults) == cc.Job(**required, matchup={"min_valid": 5})
 
 
+def test_the_job_page_has_every_option():
+    rows = dict(
+        re.findall(r"^\| `chla (\w+)(.*?)`", (DOCS / "job.md").read_text(encoding="utf-8"), re.MULTILINE)
+    )
+    for name, command in typer.main.get_command(app).commands.items():
+        options = {
+            option for parameter in command.params for option in parameter.opts if option.startswith("--")
+        }
+        assert set(re.findall(r"--[\w-]+", rows[name])) == options - {"--json"}, name
+
+
+def test_the_python_reference_has_every_name_with_true_arguments():
+    reference = (DOCS / "python.md").read_text(encoding="utf-8").partition("## Reference")[2]
+    calls = dict(reversed(re.findall(r"`(\w+)(?:\((.*?)\))?`", reference)))
+    for name in cc.__all__:
+        arguments = [argument for argument in calls[name].split(", ") if argument]
+        assert not arguments or set(arguments) <= inspect.signature(getattr(cc, name)).parameters.keys(), name
+
+
+def test_every_link_leads_somewhere():
+    for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
+        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            assert (
+                not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text(encoding="utf-8").lower()
+            )
+
+
 def test_the_provider_example_is_valid():
     assert Provider(**yaml.safe_load(blocks("catalogs.md", "yaml")[0])).assets == {"red": "rouge"}
 
 
 @pytest.mark.xdist_group("demo")
-def test_the_python_page_runs(demo):
-    code = "\n".join([*blocks("python.md", "python"), "print(*verdicts.verdict)"])
+def test_the_python_pages_run(demo):
+    code = "\n".join(
+        [*blocks("python.md", "python"), *blocks("report.md", "python"), "print(*verdicts.verdict)"]
+    )
     done = subprocess.run([sys.executable, "-c", code], cwd=demo.parent, capture_output=True, text=True)
     assert done.stdout.split() == ["rising", "falling", "stable"], done.stderr

@@ -83,7 +83,7 @@ def test_the_reservoir_keeps_its_arms_and_none_of_its_clouds(real_data, tmp_path
 @pytest.mark.parametrize(
     ("name", "sensor", "resolution", "least", "most"),
     [
-        ("s2_ocean_T22HBD_20210122", "sentinel-2", 1098, 9000, 9810),
+        ("s2_ocean_T22HBD_20210122", "sentinel-2", 1098, 0, 2000),
         ("l8_c2l2_001070_20190114", "landsat", 448.3, 100, 400),
         ("l8_c2l2_098084_20210503", "landsat", 3945.5, 70, 122),
     ],

@@ -8,10 +8,9 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from chla_cloud.errors import InputError, suggest
+from chla_cloud.job import PROVIDER_FILES
 from chla_cloud.sensors import sensor_named
 from chla_cloud.settings import Settings, explain, read_yaml
-
-SHIPPED = Path(__file__).parent.parent / "catalogs"
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 SensorName = Annotated[str, BeforeValidator(lambda name: sensor_named(name).name)]
@@ -60,7 +59,7 @@ def read_provider(path: Path) -> Provider:
 
 @cache
 def shipped_providers() -> dict[str, Provider]:
-    return {path.stem: read_provider(path) for path in sorted(SHIPPED.glob("*.yaml"))}
+    return {path.stem: read_provider(path) for path in sorted(PROVIDER_FILES.glob("*.yaml"))}
 
 
 def find_provider(catalog: str) -> Provider:
@@ -74,7 +73,5 @@ def find_provider(catalog: str) -> Provider:
         return read_provider(path) if path.suffix.lower() in (".yaml", ".yml") else Provider(url=catalog)
     name = catalog.replace(" ", "-").replace("_", "-")
     if name not in shipped:
-        raise InputError(
-            f"There is no catalog named '{catalog}'. {suggest(name, shipped)} Write a folder as ./NAME."
-        )
+        raise InputError(f"There is no catalog named '{catalog}'. {suggest(name, shipped)}")
     return shipped[name]

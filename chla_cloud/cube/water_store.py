@@ -155,7 +155,7 @@ def build_water_mask(output: Output, listing: Listing, workers: Workers) -> Wate
     masking = Masking.of(job, grid)
     counts, digests, unread = np.zeros(len(Surface), int), {}, set()
     packed: dict[Window, bytes] = {}
-    results = workers.run(survey_tile, masking, _surveys(listing, masking), demand(listing))
+    results = workers.run(survey_tile, masking, plan_surveys(listing, masking), demand(listing))
     for survey, result in with_progress(results, len(grid.tiles(SURVEY_SIZE)), "Finding the water"):
         if isinstance(result, ReadError):
             raise UnfinishedError(
@@ -196,7 +196,7 @@ def build_water_mask(output: Output, listing: Listing, workers: Workers) -> Wate
     return WaterMask(output.folder / stores.WATER, packed)
 
 
-def _surveys(listing: Listing, masking: Masking) -> Iterator[TileSurvey]:
+def plan_surveys(listing: Listing, masking: Masking) -> Iterator[TileSurvey]:
     grid, settings = masking.grid, listing.job.mask
     area = PolygonLayer(listing.area, grid)
     water, exclude = (open_layer(path, grid) if path else None for path in (settings.water, settings.exclude))

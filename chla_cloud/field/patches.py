@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +13,6 @@ import safetensors.numpy
 
 from chla_cloud.catalog.scenes import Pass, demand
 from chla_cloud.cluster import Workers
-from chla_cloud.cube.water_store import WaterMask
 from chla_cloud.errors import ReadError
 from chla_cloud.flags import has_value
 from chla_cloud.imagery.grid import Window
@@ -31,7 +30,8 @@ Visit = tuple[int, int, int]  # the index of a pass, a row and a column
 
 @dataclass(frozen=True)
 class Cutter:
-    water: WaterMask
+    read_surface: Callable[[Window], np.ndarray]
+    surface_digest: str
     masking: Masking
     bands: tuple[str, ...]
 
@@ -49,7 +49,7 @@ def cut_patches(cutter: Cutter, task: tuple[Pass, list[Visit]]) -> Patches:
         order = [reader.bands.index(band) for band in cutter.bands]
         for i, (_, row, column) in enumerate(visits):
             spectra, flags, core = reader.read(
-                Window(row, column, row + 1, column + 1).padded(PATCH // 2), cutter.water.read
+                Window(row, column, row + 1, column + 1).padded(PATCH // 2), cutter.read_surface
             )
             patches.flags[i] = flags[core]
             patches.spectra[i] = np.where(has_value(flags[core]), spectra[:, *core][order], np.nan)
@@ -60,7 +60,7 @@ def fetch_patches(
     output: Output, cutter: Cutter, passes: Sequence[Pass], visits: Sequence[Visit], workers: Workers
 ) -> tuple[Patches, dict[int, str]]:
     """The visits' patches, and why any pass could not be read. Only what the cache lacks is read."""
-    setting = json.dumps([CACHE_VERSION, cutter.water.digest, cutter.masking.max_swir, cutter.bands])
+    setting = json.dumps([CACHE_VERSION, cutter.surface_digest, cutter.masking.max_swir, cutter.bands])
     keys = _keys(f"{setting}{passes[index].item_ids}{row},{column}" for index, row, column in visits)
     patches, known = _empty(len(visits), cutter), np.zeros(len(visits), bool)
     if stored := _read_cache(output):

@@ -24,6 +24,7 @@ from chla_cloud.storage.places import place_of
 FORMAT_VERSION = 1
 METADATA_KEY = "chla_cloud"
 LOWEST_CHLA = 0.01  # mg/m3; a linear model can fall below zero, which a map must not
+LEAST_CONTRAST = 0.6  # of the darkest band, between it and the brightest
 BATCH = 2**16  # pixels gathered at a time, so that they stay in the processor's cache
 
 
@@ -122,6 +123,8 @@ class Model:
                 values = image[start:stop][has_value(flat_flags[start:stop])]
             else:
                 values = self.estimator.predict(clear)
+            if self.kind == "general":
+                _drop_colourless(clear, values)
             unlike = self.domain.outside(clear) if self.domain else values > self.chla_range[1]
             _scatter(values, unlike, runs, self.chla_range[1], flat_flags, chla)
         return chla.reshape(flags.shape)
@@ -181,6 +184,20 @@ def _gather(spectra: np.ndarray, rows: np.ndarray, runs: np.ndarray, clear: np.n
             first, stop = runs[run, 0], runs[run, 1]
             copy_values(spectra[rows[band], first:stop], clear[band, filled:])
             filled += stop - first
+
+
+@kernel
+def _drop_colourless(spectra: np.ndarray, values: np.ndarray) -> None:
+    """The general models go by differences between bands. Where glint or haze swamps those, they would map noise."""
+    darkest, brightest = spectra[0].copy(), spectra[0].copy()
+    for band in range(1, len(spectra)):
+        row = spectra[band]
+        for i in range(row.size):
+            darkest[i] = row[i] if row[i] < darkest[i] else darkest[i]
+            brightest[i] = row[i] if row[i] > brightest[i] else brightest[i]
+    for i in range(values.size):
+        is_flat = brightest[i] < np.float32(1 + LEAST_CONTRAST) * darkest[i]
+        values[i] = np.float32(np.nan) if is_flat else values[i]
 
 
 @kernel

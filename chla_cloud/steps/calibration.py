@@ -132,7 +132,7 @@ class Calibration:
     def _match(self, water: WaterMask) -> pd.DataFrame:
         job, listing = self.job, self.run.listing
         bands = tuple(listing.common_bands(self.sensor.bands))
-        cutter = Cutter(water, Masking.of(job, water.grid), bands)
+        cutter = Cutter(water.read, water.digest, Masking.of(job, water.grid), bands)
         table = match_samples(
             self.samples, listing, cutter, job_zones(job), self.run.output, self.run.workers
         )

@@ -1,0 +1,117 @@
+"""Predicting, training and SHAP with each kind of model, beside the model's own library. Simulated spectra."""
+
+import warnings
+from datetime import date
+
+import numpy as np
+import shap
+import xarray as xr
+import ydf
+from harness import best_time, once, record
+from sklearn.model_selection import GroupKFold, cross_val_predict
+
+import chla_cloud as cc
+from chla_cloud.demo.coast import Coast, simulated_samples
+from chla_cloud.models.fitting import make_regressor
+
+BANDS = ("blue", "green", "red", "rededge1", "rededge2", "nir08")
+LIBRARIES = {"gbdt": "ydf", "rf": "ydf", "xgboost": "xgboost", "svr": "scikit-learn", "mlp": "scikit-learn"}
+warnings.simplefilter("ignore")
+
+
+def numpy_features(model, bands):
+    """The model's own features, as a user would compute them."""
+    columns = []
+    for operation, names in model.estimator.features:
+        a, b, c = (bands[name] for name in (names * 3)[:3])
+        if operation == "line_height":
+            columns.append(
+                (b - a - np.float32(0.5) * (c - a)) / (abs(b - a) + abs(c - a) + abs(c - b) + 1e-6)
+            )
+        else:
+            columns.append(a if operation == "band" else (a - b) / (abs(a) + abs(b) + 1e-6))
+    return np.array(columns, "float32").T
+
+
+def compare_kind(kind, table, scene):
+    model = cc.train(table, kind=kind)
+    values, target = numpy_features(model, table), np.log(table.chla)
+    level, spread = (values.mean(axis=0), values.std(axis=0)) if kind in ("svr", "mlp") else (0, 1)
+    regressor = make_regressor(kind, values.shape[1], 0)
+
+    def train_plainly():
+        scaled = (values - level) / spread
+        cross_val_predict(regressor, scaled, target, groups=table.group, cv=GroupKFold(5))
+        regressor.fit(scaled, target)
+
+    own = "xgboost" if kind == "xgboost" else "scikit-learn"
+    record(
+        f"train {kind}",
+        "Python",
+        f"{len(table):,} rows",
+        once(lambda: cc.train(table, kind=kind)),
+        own,
+        once(train_plainly),
+    )
+    forest = ydf.from_sklearn(regressor) if LIBRARIES[kind] == "ydf" else None
+
+    def predict_plainly(*layers):
+        rows = (numpy_features(model, dict(zip(BANDS, map(np.ravel, layers), strict=True))) - level) / spread
+        logs = forest.predict({"features": rows}, num_threads=1) if forest else regressor.predict(rows)
+        return np.exp(logs).astype("float32").reshape(layers[0].shape)
+
+    large = 256 if kind == "svr" else 1024
+    for interface, image in (
+        ("NumPy", scene.isel(y=slice(64), x=slice(64))),
+        ("Dask", scene.isel(y=slice(large)).chunk(y=large // 4)),
+    ):
+        layers = [image[band] for band in BANDS]
+        record(
+            f"predict {kind}",
+            interface,
+            f"{layers[0].size:,} pixels",
+            best_time(lambda: cc.predict(image, model).chla.values, 2),
+            LIBRARIES[kind],
+            best_time(
+                lambda: (
+                    xr.apply_ufunc(predict_plainly, *layers, dask="parallelized", output_dtypes=["f"]).values
+                ),
+                1,
+            ),
+        )
+    if kind == "gbdt":
+        rows = table[list(BANDS)][:500].to_numpy("float32")
+        explainer = shap.explainers.Exact(lambda given: predict_plainly(*given.T), rows[:64])
+        explainer(rows[:2], silent=True)
+        peer = once(lambda: explainer(rows, silent=True))
+        record(
+            "SHAP",
+            "Python",
+            "500 rows",
+            best_time(lambda: cc.explain(model, table[:500])),
+            "shap + ydf",
+            peer,
+        )
+
+
+table = simulated_samples(BANDS, 3000, seed=8).astype("float32").assign(group=lambda rows: rows.index % 60)
+layers = Coast(1024, 1024, seed=9, shore=-1).scene(date(2020, 3, 1), BANDS, cloud_share=0)
+scene = xr.Dataset({band: (("y", "x"), layers[band].astype("float32")) for band in BANDS})
+for kind in LIBRARIES:
+    compare_kind(kind, table, scene)
+
+ndci = cc.load_model("ndci", sensor="sentinel-2")
+record(
+    "predict ndci",
+    "NumPy",
+    f"{scene.red.size:,} pixels",
+    best_time(lambda: cc.predict(scene, ndci)),
+    "xarray, with no flags",
+    best_time(
+        lambda: (
+            14.039
+            + 86.115 * (index := (scene.rededge1 - scene.red) / (scene.rededge1 + scene.red))
+            + 194.325 * index**2
+        )
+    ),
+)
