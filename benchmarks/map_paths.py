@@ -5,9 +5,16 @@ import shutil
 import sys
 from pathlib import Path
 
-from harness import DATA, record, time_process
-from map_process import PEERS, prepare_models, time_map
+import odc.stac
+import pystac
+from archive import simulated_archive
+from harness import DATA, best_time, once, record, time_process
+from map_peers import load_items, with_odc_and_ydf
+from map_process import PEERS, prepare_models, time_map, write_job
 from scenery import CASES, archive_of
+from scipy import ndimage
+
+import chla_cloud as cc
 
 REAL = Path(os.environ.get("CHLA_TEST_DATA", Path(__file__).parents[2] / "shared/data")) / "imagery"
 
@@ -21,6 +28,43 @@ def compare(given, archive, area, sensor="sentinel-2", **settings):
     record("map, mask ready", "command", given, ready.seconds, "odc-stac + ydf", peer.seconds)
     record("map, from nothing", "command", given, whole.seconds, "odc-stac + ydf, mask ready", peer.seconds)
 
+
+def in_python(archive, area, given):
+    """The lazy route, and the water mask beside the share of clear views that SCL calls water."""
+    model, output = prepare_models(archive), DATA / "ours-paths"
+    job, model = cc.Job.load(write_job(archive, area, model, output)), cc.load_model(model)
+
+    def find_water():
+        shutil.rmtree(output, ignore_errors=True)
+        cc.open_reflectance(job)
+
+    def vote_with_odc():
+        items = [pystac.Item.from_dict(item) for item in load_items(archive)[:10]]
+        cube = odc.stac.load(items, ["SCL", "B03", "B11"], dtype="uint16", nodata=0, chunks={})
+        clear = cube.SCL.isin([4, 5, 6, 7])
+        water = (clear & ((cube.SCL == 6) | (cube.B03 > cube.B11))).sum("time") >= clear.sum("time") - 1
+        return ndimage.binary_erosion(water.values, iterations=3)
+
+    record(
+        "water mask",
+        "Python",
+        given,
+        best_time(find_water, 2),
+        "odc-stac + scipy",
+        best_time(vote_with_odc, 2),
+    )
+
+    def map_lazily():
+        cc.predict(cc.open_reflectance(job, bands=model.bands), model).chla.to_zarr(
+            DATA / "lazy.zarr", mode="w"
+        )
+
+    peer = once(lambda: with_odc_and_ydf(archive, output, DATA / "theirs.zarr"))
+    record("open_reflectance, predict", "Dask", given, best_time(map_lazily, 1), "odc-stac + ydf", peer)
+
+
+if not sys.argv[1:] or "python" in sys.argv:
+    in_python(*simulated_archive(12, 2432), "the coast, 12 passes of 2432²")
 
 for name in (name for name in CASES if not sys.argv[1:] or any(word in name for word in sys.argv[1:])):
     archive, area, passes = archive_of(name)

@@ -80,7 +80,7 @@ class Workers(ExitStack):
                 "This needs Dask Gateway. Install chla-cloud with its `gateway` extra."
             ) from None
         try:
-            cluster = self.enter_context(self.enter_context(Gateway()).new_cluster())
+            cluster = self.enter_context(Gateway().new_cluster())
         except Exception as error:  # it passes on those of its HTTP client, and raises bare ones
             raise InputError(
                 f"Dask Gateway gave no cluster: {redact(error)}. Check DASK_GATEWAY__ADDRESS and your login."

@@ -64,9 +64,8 @@ def test_workers_that_share_no_disk_make_the_same_results(served, bucket, cluste
     same_days(cc.open_cube(job).load(), served.expected)
     pd.testing.assert_frame_equal(verdicts, cc.analyse(served.job(output="here")))
     tasks = cluster.tasks_run()
-    assert (
-        tasks["unpack"] == 3 and tasks["attempt"] > 8
-    )  # the mask, the map and the analysis send theirs once
+    # The mask, the map, the analysis and the backdrop each send what their tasks share once.
+    assert tasks["unpack"] == 4 and tasks["attempt"] > 12
 
 
 def test_the_environment_names_the_scheduler(served, cluster):
@@ -140,7 +139,7 @@ def test_dask_gateway(served, tmp_path):
 
         time.sleep(2)  # the proxy listens before it has its routes
         same_days(served.mapped(cluster="gateway", workers=1), served.expected)
-        with Gateway() as gateway:
-            assert not gateway.list_clusters()
-            while not gateway.list_clusters(status="stopped"):
-                time.sleep(0.2)
+        gateway = Gateway()
+        assert not gateway.list_clusters()
+        while not gateway.list_clusters(status="stopped"):
+            time.sleep(0.2)

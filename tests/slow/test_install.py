@@ -1,10 +1,12 @@
 """The package as users get it, outside the checkout, with the base dependencies alone."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from support.services import with_empty_disk
 
 ROOT = Path(__file__).parents[2]
 
@@ -35,9 +37,33 @@ def test_an_installed_package_runs_the_demo(programs, tmp_path, source):
     call(programs / "pip", "uninstall", "--yes", "chla-cloud", folder=tmp_path)
     call(programs / "pip", "install", package, folder=tmp_path)
     call(programs / "chla", "demo", folder=tmp_path)
-    assert (tmp_path / "chla-demo/out/maps/trend.png").exists()
+    assert (tmp_path / "chla-demo/out/report.html").exists()
     check = (
         "import chla_cloud as cc, pandas; from chla_cloud.catalog.providers import shipped_providers;"
         "print(pandas.__version__[0], len(shipped_providers()), cc.load_model('general', sensor='landsat').kind)"
     )
     assert call(programs / "python", "-c", check, folder=tmp_path).split() == ["3", "5", "general"]
+
+
+def test_kernels_are_cached_where_the_install_is_read_only(tmp_path):
+    shutil.copytree(
+        ROOT / "chla_cloud", tmp_path / "site/chla_cloud", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    with_empty_disk(tmp_path)  # skips where there are no mount namespaces
+    read_only = ["unshare", "-rm", "sh", "-c", 'mount --bind -o ro site site && cd site && exec "$@"', "-"]
+    code = (
+        "import numpy; from chla_cloud.imagery.blocks import _add_up;"
+        "_add_up(numpy.ones((2, 2), 'uint16')); print(len(_add_up.stats.cache_hits), _add_up.stats.cache_path)"
+    )
+    command = [
+        "env",
+        "-u",
+        "NUMBA_CACHE_DIR",
+        f"XDG_CACHE_HOME={tmp_path}/cache",
+        *read_only,
+        sys.executable,
+        "-c",
+        code,
+    ]
+    first, second = (call(*command, folder=tmp_path).split() for _ in range(2))
+    assert (first[0], second[0]) == ("0", "1") and second[1].startswith(f"{tmp_path}/cache")

@@ -68,7 +68,7 @@ class Story:
 
     def check_old_readers(self, ours, plain):
         with contextlib.suppress(cc.UnfinishedError):  # "open it again", after a rebuild
-            assert all(self.is_true(ours.isel(time=step)) for step in range(3))
+            assert all(self.is_true(ours.isel(time=step).load()) for step in range(3))
         if self.kind == "update":
             assert ours.chla.count() == self.old.chla.count()
         for day in self.old.time.values:  # plain xarray cannot tell that a change is under way
