@@ -68,10 +68,10 @@ def trend(chla, method):
     return xr.Dataset({"slope": slope, "p_value": p_value})
 
 
-def observed(output):
+def observed(output, days=32, pixels=256):
     cube = xr.open_zarr(output / "chla.zarr", chunks=None, decode_coords="all")
     cube = cube.isel(time=cube.observed.values).drop_vars(["platform", "baseline", "item_ids", "scaling"])
-    return cube.drop_encoding().chunk(time=32, y=256, x=256).rio.write_crs(cube.rio.crs)
+    return cube.drop_encoding().chunk(time=days, y=pixels, x=pixels).rio.write_crs(cube.rio.crs)
 
 
 def analyse(output, zones):
@@ -97,7 +97,7 @@ def export(output, zones):
         name: xr.open_zarr(output / f"{name}.zarr", decode_coords="all")
         for name in ("summary", "seasons", "trend")
     }
-    for name, store in (stores | {"chla": observed(output).chunk(time=1, y=1024, x=1024)}).items():
+    for name, store in (stores | {"chla": observed(output, 1, 1024)}).items():
         store = store.drop_encoding().rio.write_crs(store.rio.crs)
         store = store.assign_coords(season=store.season.astype(object)) if "season" in store.coords else store
         compressed = {key: {"zlib": True, "complevel": 1} for key in store}

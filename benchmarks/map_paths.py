@@ -22,7 +22,8 @@ REAL = Path(os.environ.get("CHLA_TEST_DATA", Path(__file__).parents[2] / "shared
 def compare(given, archive, area, sensor="sentinel-2", **settings):
     ours = DATA / "ours-paths"
     ours_in = archive, area, prepare_models(archive, sensor), ours
-    whole = min(time_map(*ours_in, sensor=sensor, **settings) for _ in range(2))
+    time_map(*ours_in, sensor=sensor, last="2019-03-31", **settings)  # compiles the kernels that it needs
+    whole = time_map(*ours_in, sensor=sensor, **settings)
     ready = time_map(*ours_in, mask_ready=True, sensor=sensor, **settings)
     peer = time_process(PEERS, "odc", archive, ours, DATA / "theirs.zarr")
     record("map, mask ready", "command", given, ready.seconds, "odc-stac + ydf", peer.seconds)

@@ -77,14 +77,14 @@ def main():
     # The first run compiles the kernels and brings the files into the page cache for all.
     ours_in = archive, area, prepare_models(archive), ours
     usage = {
-        "chla map, from nothing": min(time_map(*ours_in) for _ in range(3)),
+        "chla map, from nothing": min(time_map(*ours_in) for _ in range(2)),
         "chla map, mask ready": min(time_map(*ours_in, mask_ready=True) for _ in range(2)),
     }
     cube = cc.open_cube(ours)
     print(f"{dict(cube.sizes)}, {list_needed_blocks(archive, cube):.0%} clear water")
     for name, peer, repeats in (
-        ("decoding alone", "decode", 2),
-        ("odc-stac + ydf", "odc", 2),
+        ("decoding alone", "decode", 1),
+        ("odc-stac + ydf", "odc", 1),
         ("stackstac + scikit-learn", "stackstac", 1),
     ):
         usage[name] = min(time_process(PEERS, peer, archive, ours, theirs) for _ in range(repeats))

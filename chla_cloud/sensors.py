@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from chla_cloud.errors import InputError, suggest
 
@@ -23,11 +24,7 @@ class Sensor:
         >>> [LANDSAT.band_named(label) for label in ("B5", "SR_B4", "SR_QA_AEROSOL", "ST_B10")]
         ['nir08', 'red', 'qa_aerosol', None]
         """
-        name = re.sub(r"^sr_|_\d+m$", "", str(label).strip().lower())
-        if name in self.bands + self.quality_bands:
-            return name
-        number = re.fullmatch(r"(?:band ?|b)0?(\d+a?)", name)
-        return dict(zip(self.numbers, self.bands, strict=True)).get(number[1]) if number else None
+        return _band_named(self.name, str(label))
 
     def wavelength(self, band: str) -> int:
         return self.wavelengths[self.bands.index(band)]
@@ -53,6 +50,15 @@ LANDSAT = Sensor(
     quality_bands=("qa_pixel", "qa_radsat", "qa_aerosol"),
 )
 SENSORS = {sensor.name: sensor for sensor in (SENTINEL_2, LANDSAT)}
+
+
+@lru_cache(maxsize=1024)  # a search asks for each asset of each item
+def _band_named(family: str, label: str) -> str | None:
+    sensor, name = SENSORS[family], re.sub(r"^sr_|_\d+m$", "", label.strip().lower())
+    if name in sensor.bands + sensor.quality_bands:
+        return name
+    number = re.fullmatch(r"(?:band ?|b)0?(\d+a?)", name)
+    return dict(zip(sensor.numbers, sensor.bands, strict=True)).get(number[1]) if number else None
 
 
 def find_sensor(text: object) -> Sensor | None:

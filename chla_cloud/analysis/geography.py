@@ -71,7 +71,7 @@ class Geography:
             )
         return np.broadcast_to(per_row[:, None], (len(self.y), len(self.x)))
 
-    @property
+    @remembered
     def box(self) -> shapely.Geometry:
         """Round the pixels' centres."""
         return shapely.MultiPoint([(self.x[0], self.y[0]), (self.x[-1], self.y[-1])]).envelope
@@ -83,13 +83,18 @@ class Geography:
         transformer = pyproj.Transformer.from_crs(self.crs, 4326, always_xy=True, force_over=True)
         return shapely.transform(box.segmentize(box.length / 200), transformer.transform, interleaved=False)
 
+    @remembered
+    def _is_geographic(self) -> bool:
+        return self.crs.is_geographic
+
+    @remembered
+    def _from_degrees(self) -> pyproj.Transformer:
+        return pyproj.Transformer.from_crs(4326, self.crs, always_xy=True, force_over=self.crs.is_geographic)
+
     def place(self, zone: shapely.Geometry) -> shapely.Geometry:
         """A zone in longitude and latitude, on these axes. One that holds no pixel's centre takes those it touches."""
-        transformer = pyproj.Transformer.from_crs(
-            4326, self.crs, always_xy=True, force_over=self.crs.is_geographic
-        )
-        placed = shapely.make_valid(shapely.transform(zone, transformer.transform, interleaved=False))
-        if self.crs.is_geographic and self.x.max() > 180:
+        placed = shapely.make_valid(shapely.transform(zone, self._from_degrees.transform, interleaved=False))
+        if self.x.max() > 180 and self._is_geographic:
             placed = placed.union(shapely.affinity.translate(placed, 360))
         if placed.area < 100 * self.steps[0] * self.steps[1] and not self.inside(placed).size:
             return placed.buffer(np.hypot(*self.steps) / 2)

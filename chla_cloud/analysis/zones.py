@@ -82,21 +82,22 @@ def _window_parts(
 ) -> dict[str, Part]:
     series = np.ascontiguousarray(block, "float32").reshape(len(block), -1)
     pixels = {name: part.inside(zone) for name, zone in zones.items()}
-    return {
-        name: measure_part(series, part.areas.ravel(), own, bloom) for name, own in pixels.items() if own.size
-    }
+    areas = part.areas.ravel()
+    return {name: measure_part(series, areas, own, bloom) for name, own in pixels.items() if own.size}
 
 
-def dense_weights(areas: np.ndarray, pixels: np.ndarray) -> tuple[int, np.ndarray]:
-    """The first pixel, and from there to the last the areas, zero outside the zone: loops over them vectorise."""
+def dense(series: np.ndarray, areas: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, int, np.ndarray]:
+    """(day, pixel) values, a zone's first pixel, and from there on its areas, or zero: loops over them vectorise."""
+    if pixels[-1] - pixels[0] > 4 * len(pixels):  # mostly other zones' pixels
+        return series.take(pixels, axis=1), 0, areas[pixels].astype("float32")
     weights = np.zeros(pixels[-1] + 1 - pixels[0], "float32")
     weights[pixels - pixels[0]] = areas[pixels]
-    return pixels[0], weights
+    return series, int(pixels[0]), weights
 
 
 def measure_part(series: np.ndarray, areas: np.ndarray, pixels: np.ndarray, bloom: float) -> Part:
     area, (total, expected, lowest, highest, clear, blooming) = _fit_pixels(
-        series, *dense_weights(areas, pixels), bloom
+        *dense(series, areas, pixels), bloom
     )
     return Part(area, total, expected, lowest, highest, {"clear": clear, "bloom_extent": blooming})
 
@@ -174,13 +175,19 @@ def zone_table(
             if part.area:
                 parts[name].append(part)
     empty = {"mean": np.nan, "min": np.nan, "max": np.nan, "valid_fraction": 0.0, "bloom_extent": np.nan}
-    tables = [
-        pd.DataFrame(
-            {"zone": name, "time": dates} | (_joined(parts[name]) if parts[name] else empty)
-        ).sort_values("time", kind="stable")
-        for name in names
-    ]
-    return pd.concat(tables, ignore_index=True)
+    order = np.argsort(dates, kind="stable")
+    zones = {name: _joined(parts[name]) if parts[name] else empty for name in names}
+    columns = {
+        column: np.concatenate(
+            [np.broadcast_to(own.get(column, np.nan), len(dates))[order] for own in zones.values()]
+        )
+        for column in dict.fromkeys(column for own in zones.values() for column in own)
+    }
+    labels = {
+        "zone": np.repeat(np.array(list(zones), object), len(dates)),
+        "time": np.tile(dates[order], len(zones)),
+    }
+    return pd.DataFrame(labels | columns)
 
 
 def _joined(parts: list[Part]) -> dict[str, Any]:
@@ -193,7 +200,7 @@ def _joined(parts: list[Part]) -> dict[str, Any]:
     }
     clear = sums.pop("clear")
     factors = np.ones(totals.shape[1])
-    for _ in range(MAX_ROUNDS):
+    for _ in range(MAX_ROUNDS if len(parts) > 1 else 1):
         levels = totals.sum(axis=1) / np.maximum(expected @ factors, 1e-300)
         factors = totals.sum(axis=0) / np.maximum(levels @ expected, 1e-300)
     fraction = np.minimum(clear / areas.sum(), 1).round(5)

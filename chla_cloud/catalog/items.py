@@ -30,7 +30,9 @@ def item_footprint(item: Json) -> shapely.Geometry:
     return shapely.make_valid(shapely.geometry.shape(item["geometry"]))
 
 
-def resolve_item(item: Json, sensor: Sensor, provider: Provider, base: str = "") -> Scene:
+def resolve_item(
+    item: Json, sensor: Sensor, provider: Provider, base: str = "", footprint: shapely.Geometry | None = None
+) -> Scene:
     """`base` is the address that relative links start from."""
     properties = item["properties"]
     platform = _platform(item, sensor)
@@ -55,7 +57,7 @@ def resolve_item(item: Json, sensor: Sensor, provider: Provider, base: str = "")
         sources[band] = Source(href, index, scale, offset, nodata, provider.storage_for(href))
         reasons.add(reason)
 
-    footprint = item_footprint(item)
+    footprint = item_footprint(item) if footprint is None else footprint
     # The 20 m grid's corners are corners of the 10 m grid too.
     projection = properties | bands.get("swir16", next(iter(bands.values())))[0]
     epsg, transform = projection.get("proj:epsg"), projection.get("proj:transform")
@@ -130,7 +132,7 @@ def _band_assets(item: Json, sensor: Sensor, provider: Provider) -> dict[str, tu
         if band := sensor.band_named(renamed.get(key, key)):
             found.setdefault(band, (asset, 1, next(_layers(asset), asset)))
     for key, asset in item["assets"].items():
-        if _is_picture(key, asset) or sensor.band_named(renamed.get(key, key)):
+        if sensor.band_named(renamed.get(key, key)) or _is_picture(key, asset):
             continue
         for index, fields in enumerate(_layers(asset), start=1):
             if band := sensor.band_named(fields.get("name")):
@@ -160,8 +162,8 @@ def _field(fields: Json, name: str) -> float | None:
 
 def _href(asset: Json, provider: Provider, base: str) -> str:
     href = asset["href"]
-    alternate = provider.storage_for(href).alternate
-    href = asset.get("alternate", {}).get(alternate, {}).get("href", href)
+    if "alternate" in asset:
+        href = asset["alternate"].get(provider.storage_for(href).alternate, {}).get("href", href)
     if href.startswith("file://") or "://" not in href:
         return make_absolute_href(href, base or None).removeprefix("file://")
     return href

@@ -195,12 +195,12 @@ def _scenes(job: Job, area: shapely.Geometry, longitude: float, left_out: dict[s
             if (item.get("collection"), item["id"]) in seen:
                 continue
             seen.add((item.get("collection"), item["id"]))
-            if not area.intersects(item_footprint(item)):
+            if not area.intersects(footprint := item_footprint(item)):
                 left_out[item["id"]] = "outside the area"
             elif not job.first_day <= solar_day(item_time(item), longitude) <= job.last_day:
                 left_out[item["id"]] = "outside the dates"
             else:
-                yield resolve_item(item, SENSORS[job.sensor], provider, base)
+                yield resolve_item(item, SENSORS[job.sensor], provider, base, footprint)
         except UnusableItem as reason:
             left_out[item["id"]] = str(reason)
         except (KeyError, TypeError, ValueError, AttributeError, shapely.errors.ShapelyError) as error:

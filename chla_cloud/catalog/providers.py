@@ -1,6 +1,6 @@
 """Providers: where to search, and how their files are reached. One YAML file each."""
 
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -40,11 +40,19 @@ class Provider(Settings):
 
     def storage_for(self, href: str) -> Storage:
         """Every shipped provider's rules apply, so that a saved search reads like a live one."""
-        for provider in (self, *shipped_providers().values()):
-            for storage in provider.storage:
-                if href.startswith(storage.prefixes):
-                    return storage
-        return OPEN_STORAGE
+        prefixes, storages = self._storages
+        return (
+            next(one for one in storages if href.startswith(one.prefixes))
+            if href.startswith(prefixes)
+            else OPEN_STORAGE
+        )
+
+    @cached_property
+    def _storages(self) -> tuple[tuple[str, ...], list[Storage]]:
+        storages = [
+            storage for provider in (self, *shipped_providers().values()) for storage in provider.storage
+        ]
+        return tuple(prefix for storage in storages for prefix in storage.prefixes), storages
 
 
 def read_provider(path: Path) -> Provider:

@@ -11,7 +11,7 @@ import xarray as xr
 
 from chla_cloud.analysis.geography import Geography, spatial_dims
 from chla_cloud.analysis.series import dated
-from chla_cloud.analysis.zones import dense_weights
+from chla_cloud.analysis.zones import dense
 from chla_cloud.cube.cube import CONTEXT, CONTEXT_BANDS, CONTEXT_BLOCK, Cube
 from chla_cloud.cube.reading import CubeArray, ObservedDays, describe_cube
 from chla_cloud.errors import InputError, suggest
@@ -74,7 +74,7 @@ class CubeRecord(Record):
         context = self.days.read(CONTEXT, slice(None), (slice(None), *blocks))
         found = {}
         for name, pixels in zones.items():
-            unlike, dry = _flagged_areas(flags.reshape(len(flags), -1), *dense_weights(areas, pixels))
+            unlike, dry = _flagged_areas(*dense(flags.reshape(len(flags), -1), areas, pixels))
             rows, columns = np.divmod(pixels, flags.shape[2])
             rows = (rows + window[0].start) // CONTEXT_BLOCK - blocks[0].start
             cells, counts = np.unique(rows * context.shape[3] + columns // CONTEXT_BLOCK, return_counts=True)

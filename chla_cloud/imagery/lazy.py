@@ -17,8 +17,8 @@ from chla_cloud.sensors import Sensor
 def pass_coordinates(passes: Sequence[Pass]) -> dict[str, Any]:
     return {
         "time": np.array([one_pass.day for one_pass in passes], "datetime64[ns]"),
-        "platform": ("time", [one_pass.platform for one_pass in passes]),
-        "baseline": ("time", [one_pass.baseline for one_pass in passes]),
+        "platform": ("time", np.array([one_pass.platform for one_pass in passes], object)),
+        "baseline": ("time", np.array([one_pass.baseline for one_pass in passes], object)),
     }
 
 

@@ -5,31 +5,16 @@ A pixel's value depends on its place in the grid alone, never on the window that
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from chla_cloud.catalog.scenes import Source
 from chla_cloud.imagery.blocks import Piece
-from chla_cloud.imagery.files import Layout, RasterFile
-from chla_cloud.imagery.grid import Grid, Window, transformer
+from chla_cloud.imagery.files import RasterFile
+from chla_cloud.imagery.grid import Grid, Window
+from chla_cloud.imagery.placement import Placement, best_placement, placement
 from chla_cloud.jit import kernel
-
-LATTICE = 32  # pixels between exactly projected points; the error in between is under a centimetre
-
-
-class Placement(NamedTuple):
-    """Each grid pixel covers `size` x `size` file pixels, starting at `rows` and `columns`.
-
-    These are one column and one row where the file's axes run along the grid's.
-    """
-
-    rows: np.ndarray
-    columns: np.ndarray
-    size: int
-    extent: Window  # of the file
-    is_copy: bool = False  # whether the pixels coincide
 
 
 def read_values(
@@ -38,7 +23,7 @@ def read_values(
     """Fill `out` with scaled values, NaN where the file has none. `classes` are never averaged."""
     assert source.offset is not None
     place, step = (
-        _best_place(file, grid, window) if not classes else (_place(file.layout, grid, window, 1), 1)
+        best_placement(file, grid, window) if not classes else (placement(file.layout, grid, window, 1), 1)
     )
     if classes and place.size > 1:
         middle = np.int32(place.size // 2)
@@ -53,6 +38,11 @@ def read_values(
     if (target := _copy_target(place, window, out, np.nan)) is not None:
         for part, stored in pieces:
             _scale(stored, fills, shift, scale, target[part])
+    elif place.size == 1:
+        values = np.empty(place.extent.shape, "float32")
+        for part, stored in pieces:
+            _scale(stored, fills, shift, scale, values[part])
+        _nearest(values, place.rows, place.columns, *place.extent[:2], np.float32(np.nan), out)
     else:
         _average(
             _joined(pieces, place.extent), *_indices(place, window), place.size, fills, shift, scale, out
@@ -63,7 +53,7 @@ def read_bits(
     file: RasterFile, index: int, table: np.ndarray, outside: int, grid: Grid, window: Window
 ) -> np.ndarray:
     """A quality band, translated by `table`. Overviews are never used: they may average classes."""
-    place = _place(file.layout, grid, window, 1)
+    place = placement(file.layout, grid, window, 1)
     pieces = _read_extent(file, index, place.extent, 1)
     if not pieces:
         return np.full(window.shape, outside, "uint8")
@@ -72,66 +62,19 @@ def read_bits(
         stored = np.where((stored >= 0) & (stored < len(table)), stored, 0).astype("uint16")
     bits = _translate(stored.ravel(), table).reshape(stored.shape)
     out = np.empty(window.shape, "uint8")
-    if (target := _copy_target(place, window, out, outside)) is None:
+    if (target := _copy_target(place, window, out, outside)) is not None:
+        target[:] = bits
+    elif place.size == 1:
+        _nearest(bits, place.rows, place.columns, *place.extent[:2], np.uint8(outside), out)
+    else:
         return _any_bit(bits, *_indices(place, window), place.size, outside)
-    target[:] = bits
     return out
 
 
 def fetch_values(file: RasterFile, grid: Grid, windows: Sequence[Window]) -> bool:
     """Have a file fetch at once what `read_values` will ask it for. False if it cannot."""
-    places, steps = zip(*(_best_place(file, grid, window) for window in windows), strict=True)
+    places, steps = zip(*(best_placement(file, grid, window) for window in windows), strict=True)
     return file.fetch([place.extent.ranges for place in places if min(place.extent.shape) > 0], steps[0])
-
-
-def _best_place(file: RasterFile, grid: Grid, window: Window) -> tuple[Placement, int]:
-    place = _place(file.layout, grid, window, 1)
-    step = _overview_step(file, place) if place.size > 1 else 1
-    return _place(file.layout, grid, window, step) if step > 1 else place, step
-
-
-def _overview_step(file: RasterFile, place: Placement) -> int:
-    """The coarsest overview whose pixels fit a whole number of times into the grid's."""
-    multiples = [place.size, *file.layout.shape]
-    if place.rows.shape[1] == 1:
-        multiples += [int(place.rows[0, 0]), int(place.columns[0, 0])]
-    return max((step for step in file.overviews if not any(n % step for n in multiples)), default=1)
-
-
-@lru_cache(maxsize=32)  # the bands of a scene share their layouts
-def _place(layout: Layout, grid: Grid, window: Window, step: int) -> Placement:
-    if layout.crs == grid.crs and layout.transform.b == layout.transform.d == 0:
-        transform = layout.transform
-        rows = (grid.y(np.arange(window.top, window.bottom))[:, None] - transform.f) / transform.e
-        columns = (grid.x(np.arange(window.left, window.right))[None, :] - transform.c) / transform.a
-        span = grid.pixel_size / max(abs(transform.a), abs(transform.e))
-    else:
-        rows, columns, span = _project(layout, grid, window)
-    size = max(int(span / step + 0.05), 1)
-    rows, columns = (np.floor(at / step - (size - 1) / 2 + 1e-6).astype("int32") for at in (rows, columns))
-    extent = Window(int(rows.min()), int(columns.min()), int(rows.max()) + size, int(columns.max()) + size)
-    is_copy = size == 1 and all(
-        at.size == length and (np.diff(at.ravel()) == 1).all()
-        for at, length in zip((rows, columns), window.shape, strict=True)
-    )
-    return Placement(
-        rows, columns, size, extent.clipped((layout.shape[0] // step, layout.shape[1] // step)), is_copy
-    )
-
-
-def _project(layout: Layout, grid: Grid, window: Window) -> tuple[np.ndarray, np.ndarray, float]:
-    """The file's row and column at each pixel's centre, and how many file pixels a grid pixel spans."""
-    knot_rows = np.arange(window.top // LATTICE, window.bottom // LATTICE + 2) * LATTICE
-    knot_columns = np.arange(window.left // LATTICE, window.right // LATTICE + 2) * LATTICE
-    x, y = transformer(grid.crs, layout.crs).transform(*np.meshgrid(grid.x(knot_columns), grid.y(knot_rows)))
-    inverse = ~layout.transform
-    columns, rows = inverse.a * x + inverse.b * y + inverse.c, inverse.d * x + inverse.e * y + inverse.f
-    span = min(
-        np.hypot(rows[i, j] - rows[0, 0], columns[i, j] - columns[0, 0]) / LATTICE
-        for i, j in ((0, 1), (1, 0))
-    )
-    start = window.top % LATTICE, window.left % LATTICE
-    return _interpolate(rows, *start, *window.shape), _interpolate(columns, *start, *window.shape), span
 
 
 def _read_extent(file: RasterFile, index: int, extent: Window, step: int) -> list[Piece]:
@@ -166,18 +109,6 @@ def _indices(place: Placement, window: Window) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _interpolate(knots: np.ndarray, top: int, left: int, height: int, width: int) -> np.ndarray:
-    out = np.empty((height, width))
-    for row in range(height):
-        i, down = divmod(top + row, LATTICE)
-        line = knots[i] + (knots[i + 1] - knots[i]) * (down / LATTICE)
-        for column in range(width):
-            j, across = divmod(left + column, LATTICE)
-            out[row, column] = line[j] + (line[j + 1] - line[j]) * (across / LATTICE)
-    return out
-
-
-@kernel
 def _scale(
     stored: np.ndarray, fills: np.ndarray, shift: np.float32, scale: np.float32, out: np.ndarray
 ) -> None:
@@ -188,6 +119,26 @@ def _scale(
         for i in range(source.size):
             value = np.float32(source[i])
             target[i] = np.float32(np.nan) if (value == fill) | (value == tag) else (value + shift) * scale
+
+
+@kernel
+def _nearest(
+    values: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    top: int,
+    left: int,
+    outside: Any,
+    out: np.ndarray,
+) -> None:
+    """`rows` and `columns` are a `Placement`'s, and `values` begin at `top` and `left`."""
+    height, width = np.uint32(values.shape[0]), np.uint32(values.shape[1])
+    across = int(rows.shape[1] > 1)
+    for row in range(out.shape[0]):
+        down, along, target = rows[row], columns[min(row, len(columns) - 1)], np.ascontiguousarray(out[row])
+        for i in range(target.size):
+            y, x = np.uint32(down[i * across] - top), np.uint32(along[i] - left)
+            target[i] = values[y, x] if (y < height) & (x < width) else outside
 
 
 @kernel

@@ -1,0 +1,100 @@
+"""Where the pixels of a window of the grid lie in a file."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from chla_cloud.imagery.files import Layout, RasterFile
+from chla_cloud.imagery.grid import Grid, Window, transformer
+from chla_cloud.jit import copy_values, kernel
+
+LATTICE = 32  # pixels between exactly projected points; the error in between is under a centimetre
+NUDGE = 1e-6  # of a pixel, so that a centre on an edge always falls the same way
+
+
+class Placement(NamedTuple):
+    """Each grid pixel covers `size` x `size` file pixels, starting at `rows` and `columns`.
+
+    These are one column and one row where the file's axes run along the grid's.
+    """
+
+    rows: np.ndarray
+    columns: np.ndarray
+    size: int
+    extent: Window  # of the file
+    is_copy: bool = False  # whether the pixels coincide
+
+
+def best_placement(file: RasterFile, grid: Grid, window: Window) -> tuple[Placement, int]:
+    place = placement(file.layout, grid, window, 1)
+    step = _overview_step(file, place) if place.size > 1 else 1
+    return placement(file.layout, grid, window, step) if step > 1 else place, step
+
+
+def _overview_step(file: RasterFile, place: Placement) -> int:
+    """The coarsest overview whose pixels fit a whole number of times into the grid's."""
+    multiples = [place.size, *file.layout.shape]
+    if place.rows.shape[1] == 1:
+        multiples += [int(place.rows[0, 0]), int(place.columns[0, 0])]
+    return max((step for step in file.overviews if not any(n % step for n in multiples)), default=1)
+
+
+@lru_cache(maxsize=32)  # the bands of a scene share their layouts
+def placement(layout: Layout, grid: Grid, window: Window, step: int) -> Placement:
+    if layout.crs == grid.crs and layout.transform.b == layout.transform.d == 0:
+        transform = layout.transform
+        rows = (grid.y(np.arange(window.top, window.bottom))[:, None] - transform.f) / transform.e
+        columns = (grid.x(np.arange(window.left, window.right))[None, :] - transform.c) / transform.a
+        size = _size(grid.pixel_size / max(abs(transform.a), abs(transform.e)), step)
+        rows, columns = (
+            np.floor(at / step - (size - 1) / 2 + NUDGE).astype("int32") for at in (rows, columns)
+        )
+    else:
+        *knots, span = _project(layout, grid, window)
+        size, start = _size(span, step), (window.top % LATTICE, window.left % LATTICE)
+        rows, columns = (
+            _interpolate(own / step - (size - 1) / 2 + NUDGE, *start, *window.shape) for own in knots
+        )
+    extent = Window(int(rows.min()), int(columns.min()), int(rows.max()) + size, int(columns.max()) + size)
+    is_copy = size == 1 and all(
+        at.size == length and (np.diff(at.ravel()) == 1).all()
+        for at, length in zip((rows, columns), window.shape, strict=True)
+    )
+    return Placement(
+        rows, columns, size, extent.clipped((layout.shape[0] // step, layout.shape[1] // step)), is_copy
+    )
+
+
+def _size(span: float, step: int) -> int:
+    return max(int(span / step + 0.05), 1)
+
+
+def _project(layout: Layout, grid: Grid, window: Window) -> tuple[np.ndarray, np.ndarray, float]:
+    """The file's row and column at the lattice's points, and how many file pixels a grid pixel spans."""
+    knot_rows = np.arange(window.top // LATTICE, window.bottom // LATTICE + 2) * LATTICE
+    knot_columns = np.arange(window.left // LATTICE, window.right // LATTICE + 2) * LATTICE
+    x, y = transformer(grid.crs, layout.crs).transform(*np.meshgrid(grid.x(knot_columns), grid.y(knot_rows)))
+    inverse = ~layout.transform
+    columns, rows = inverse.a * x + inverse.b * y + inverse.c, inverse.d * x + inverse.e * y + inverse.f
+    span = min(
+        np.hypot(rows[i, j] - rows[0, 0], columns[i, j] - columns[0, 0]) / LATTICE
+        for i, j in ((0, 1), (1, 0))
+    )
+    return rows, columns, span
+
+
+@kernel
+def _interpolate(knots: np.ndarray, top: int, left: int, height: int, width: int) -> np.ndarray:
+    """The floors of the values between the knots."""
+    out, line = np.empty((height, width), np.int32), np.empty((knots.shape[1] - 1) * LATTICE, np.int32)
+    for row in range(height):
+        i, down = divmod(top + row, LATTICE)
+        for j in range(knots.shape[1] - 1):
+            first = knots[i, j] + (knots[i + 1, j] - knots[i, j]) * (down / LATTICE)
+            last = knots[i, j + 1] + (knots[i + 1, j + 1] - knots[i, j + 1]) * (down / LATTICE)
+            cell = line[j * LATTICE :]
+            for across in range(LATTICE):
+                cell[across] = np.int32(np.floor(first + (last - first) * (across / LATTICE)))
+        copy_values(line[left : left + width], out[row])
+    return out
