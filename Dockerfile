@@ -1,6 +1,7 @@
 FROM python:3.11.14-slim-bookworm
 
-RUN useradd --create-home --uid 1000 chla
+# rasterio's wheel needs expat.
+RUN apt-get update && apt-get install -y --no-install-recommends libexpat1 && useradd --create-home --uid 1000 chla
 ENV PATH=/opt/chla/bin:$PATH NUMBA_CACHE_DIR=/home/chla/.cache/numba
 
 COPY requirements/image.txt /src/requirements/image.txt

@@ -18,7 +18,8 @@ def build(folder, size, days):
 
     import chla_cloud as cc
     from chla_cloud.catalog.scenes import Pass
-    from chla_cloud.cube.cube import DAILY_ARRAYS, Cube
+    from chla_cloud.cube.cube import DAILY_ARRAYS, CubeWriter
+    from chla_cloud.storage.output import holding
 
     archive, area = simulated_archive(12, size)
     settings = {
@@ -33,17 +34,22 @@ def build(folder, size, days):
     (folder / "job.yaml").write_text(json.dumps(settings, default=str))
     job = cc.Job.load(folder / "job.yaml")
     cc.map(job)
-    cube, passes = Cube(job.output / "chla.zarr"), cc.search(job)
+    passes = cc.search(job)
     spread = {
         date(2015, 1, 1) + timedelta(days=int(step)) for step in np.linspace(0, 4380, days - len(passes))
     }
     new = sorted(spread - {one_pass.day for one_pass in passes})
-    cube.extend_to(new[-1])
-    for day, model in zip(new, np.random.default_rng(0).integers(len(passes), size=len(new)), strict=True):
-        for name in DAILY_ARRAYS:
-            chunks = cube.path / name / "c"
-            (chunks / str(cube.slot(day))).symlink_to(str(cube.slot(passes[model].day)))
-    cube.publish((Pass(day, passes[0].scenes), {}) for day in new)
+    with holding(job.folder) as output, output.stage() as stage:
+        cube = CubeWriter(output)
+        cube.extend_to(new[-1])
+        for day, model in zip(
+            new, np.random.default_rng(0).integers(len(passes), size=len(new)), strict=True
+        ):
+            for name in DAILY_ARRAYS:
+                link = stage.path / name / "c" / str(cube.slot(day))
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(cube.path.path / name / "c" / str(cube.slot(passes[model].day)))
+        cube.publish(((Pass(day, passes[0].scenes), {}) for day in new), stage)
 
 
 if BUILD in sys.argv:

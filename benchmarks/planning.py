@@ -119,7 +119,7 @@ def plan(url):
 
     import chla_cloud as cc
     from chla_cloud.cube.mapping import share_out
-    from chla_cloud.cube.water_store import plan_surveys
+    from chla_cloud.cube.water_survey import plan_surveys
     from chla_cloud.imagery.grid import plan_grid
     from chla_cloud.imagery.reader import Masking
 

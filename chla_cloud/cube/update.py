@@ -12,7 +12,8 @@ from chla_cloud.cluster import Workers
 from chla_cloud.cube.cube import Cube, CubeWriter, create_cube
 from chla_cloud.cube.mapping import map_passes
 from chla_cloud.cube.stores import CUBE, WATER
-from chla_cloud.cube.water_store import WaterMask, build_water_mask, water_recipe
+from chla_cloud.cube.water_store import WaterMask
+from chla_cloud.cube.water_survey import build_water_mask, water_recipe
 from chla_cloud.errors import InputError
 from chla_cloud.job import Job
 from chla_cloud.models.model import Model
@@ -74,14 +75,14 @@ def update_cube(
 ) -> Update:
     """`model_name` is what the cube is tied to. The model itself is got only for a new cube."""
     recipe = cube_recipe(listing.job, model_name)
-    old, begun = _readable_cube(output.folder), _readable_cube(output.within(REBUILDING).folder)
-    if old and begun and old.attributes == begun.attributes:  # copied into place, but not yet cleared away
-        _clear_rebuild(output)
-        begun = None
-    if not begun or begun.attributes["recipe"] != recipe:
-        if reprocess:
+    old = _readable_cube(output.folder)
+    output.within(REBUILDING)  # finishes what a dead rebuild had begun
+    if not is_being_rebuilt(output.folder, recipe):
+        begun = _readable_cube(output.folder / REBUILDING)
+        # One for another job is kept, in case that comes back; what an ended one left is not.
+        if reprocess or not begun or (old and old.attributes == begun.attributes):
             _clear_rebuild(output)
-        else:
+        if not reprocess:
             update = _update_folder(output, listing, get_model, recipe, workers)
             if not _mend_water_mask(output, listing, recipe, workers):
                 return update
@@ -92,6 +93,14 @@ def update_cube(
     output.replace(output.folder / REBUILDING, [WATER, CUBE])
     _clear_rebuild(output)
     return update
+
+
+def is_being_rebuilt(folder: Place, recipe: dict[str, Any]) -> bool:
+    """Whether a new cube of this recipe has been begun beside the old one, and has not yet taken its place."""
+    begun = _readable_cube(folder / REBUILDING)
+    if not begun or begun.attributes["recipe"] != recipe:
+        return False
+    return not (old := _readable_cube(folder)) or old.attributes != begun.attributes
 
 
 def _clear_rebuild(output: Output) -> None:

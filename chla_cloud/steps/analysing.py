@@ -9,7 +9,8 @@ import pandas as pd
 import pydantic
 
 from chla_cloud.cluster import Workers
-from chla_cloud.cube.records import Record, foreign_record, job_record
+from chla_cloud.cube.foreign import foreign_record
+from chla_cloud.cube.records import Record, job_record
 from chla_cloud.cube.results import inputs_digest, results_are_current, stage_results
 from chla_cloud.cube.stores import CUBE, ZONE_TRENDS
 from chla_cloud.errors import InputError

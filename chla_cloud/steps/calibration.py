@@ -11,7 +11,8 @@ from typing import Any
 import pandas as pd
 
 from chla_cloud.cube.update import ensure_water_mask
-from chla_cloud.cube.water_store import WaterMask, water_recipe
+from chla_cloud.cube.water_store import WaterMask
+from chla_cloud.cube.water_survey import water_recipe
 from chla_cloud.errors import InputError
 from chla_cloud.field.matchups import match_samples
 from chla_cloud.field.patches import Cutter

@@ -7,7 +7,7 @@ from chla_cloud.cube.reading import Whereabouts
 from chla_cloud.cube.records import job_record
 from chla_cloud.cube.results import inputs_digest, results_are_current
 from chla_cloud.cube.stores import TREND
-from chla_cloud.cube.update import REBUILDING, changes, cube_recipe, passes_due
+from chla_cloud.cube.update import changes, cube_recipe, is_being_rebuilt, passes_due
 from chla_cloud.errors import InputError, UnfinishedError
 from chla_cloud.job import Job
 from chla_cloud.steps.calibration import Calibration
@@ -22,6 +22,7 @@ def status(job: Job) -> dict[str, Any]:
     with Run(job) as run, explaining(job.folder, InputError, "Check `output` and your credentials.", "read"):
         folder, calibration = job.folder, Calibration(run)
         ran = last_run(job)
+        recipe = cube_recipe(job, calibration.model_name)
         records = Whereabouts.of(folder).records
         cube = Cube(records) if records.exists() else None
         observed = cube.observed() if cube else {}
@@ -32,8 +33,8 @@ def status(job: Job) -> dict[str, Any]:
             "due": None,
             "excluded": [],
             "failed": ran.get("failures", {}),
-            "changed": changes(cube, cube_recipe(job, calibration.model_name)) if cube else [],
-            "rebuilding": (folder / REBUILDING).exists(),
+            "changed": changes(cube, recipe) if cube else [],
+            "rebuilding": is_being_rebuilt(folder, recipe),
             "busy_or_interrupted": (folder / STAGES).exists(),
             "last_run": ran.get("finished"),
         }

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -100,3 +101,17 @@ def test_from_a_folder_of_real_imagery_to_the_report(real_data, tmp_path, monkey
         assert "not calibrated" in page.inner_text("header")
         assert "Copernicus" in page.inner_text("#methods")
         assert page.locator("#map .backdrop").evaluate("image => image.naturalWidth") > 100
+
+
+def test_a_100_km_coast_stays_small_enough_to_mail(lake):
+    """As many pixels as the map ever shows, nearly all water, and each unlike its neighbours."""
+    lake.grid, random = replace(lake.grid, pixel_size=62.5, height=1600, width=1600), np.random.default_rng(0)
+    for step in range(8):
+        lake.add(
+            f"{2019 + step // 2}-{1 + step % 4 * 3:02}-01",
+            lake.scene(random.lognormal(2, 0.6, lake.grid.shape)),
+        )
+    cc.run(job := lake.job(resolution=62.5, trend={"method": "original"}))
+    assert (job.output / "report.html").stat().st_size < 15e6
+    with opened(job.output / "report.html") as page:
+        assert "One pixel in every" in page.inner_text("#thinning")
