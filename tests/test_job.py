@@ -85,6 +85,6 @@ def test_init_writes_a_job_whose_comments_are_the_defaults(tmp_path, monkeypatch
     assert (job.area, job.output) == ((-58.9, -27.5, -58.8, -27.4), tmp_path / "a: #b")
     assert chla(*arguments).exit_code == 2
 
-    head, optional = path.read_text().split("# The other keys, with their defaults:")
+    head, optional = path.read_text().split("# The other keys; those after a # show their defaults.")
     path.write_text(head + optional.replace("\n# ", "\n"))
     assert cc.Job.load(path).model_dump() == job.model_dump() | {"resolution": 20}
