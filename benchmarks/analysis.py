@@ -2,25 +2,20 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from datetime import date, timedelta
 
 import numpy as np
+from archive import simulated_archive
 from harness import DATA, check, time_process
 
-BUILD = "--build"
+import chla_cloud as cc
+from chla_cloud.catalog.scenes import Pass
+from chla_cloud.cube.cube import DAILY_ARRAYS, CubeWriter
+from chla_cloud.storage.output import holding
 
 
 def build(folder, size, days):
     """Twelve simulated passes are mapped. The other days are links to those, since only their size matters."""
-    from archive import simulated_archive
-
-    import chla_cloud as cc
-    from chla_cloud.catalog.scenes import Pass
-    from chla_cloud.cube.cube import DAILY_ARRAYS, CubeWriter
-    from chla_cloud.storage.output import holding
-
     archive, area = simulated_archive(12, size)
     settings = {
         "area": area,
@@ -52,22 +47,17 @@ def build(folder, size, days):
         cube.publish(((Pass(day, passes[0].scenes), {}) for day in new), stage)
 
 
-if BUILD in sys.argv:
-    build(DATA / "analysis", *map(int, sys.argv[2:]))
-else:
-    usage = {}
-    for name, size, days in (
-        ("warm-up", 768, 120),
-        ("usual", 768, 120),
-        ("10 x the area", 2432, 120),
-        ("10 x the dates", 768, 1200),
-    ):
-        # In a process of its own: a child's peak memory starts from its parent's.
-        subprocess.run([sys.executable, __file__, BUILD, str(size), str(days)], check=True)
-        usage[name] = used = time_process("-m", "chla_cloud", "analyse", DATA / "analysis/job.yaml")
-        print(
-            f"{name:15} {size} px square, {days} dates: {used.seconds:5.1f} s {used.peak_gb:5.2f} GB",
-            flush=True,
-        )
-    for name in list(usage)[2:]:
-        check(f"memory at {name}", usage[name].peak_gb / usage["usual"].peak_gb, at_most=1.5)
+usage = {}
+for name, size, days in (
+    ("warm-up", 768, 120),
+    ("usual", 768, 120),
+    ("10 x the area", 2432, 120),
+    ("10 x the dates", 768, 1200),
+):
+    build(DATA / "analysis", size, days)
+    usage[name] = used = time_process("-m", "chla_cloud", "analyse", DATA / "analysis/job.yaml")
+    print(
+        f"{name:15} {size} px square, {days} dates: {used.seconds:5.1f} s {used.peak_gb:5.2f} GB", flush=True
+    )
+for name in list(usage)[2:]:
+    check(f"memory at {name}", usage[name].peak_gb / usage["usual"].peak_gb, at_most=1.5)

@@ -100,7 +100,9 @@ def export(output, zones):
     for name, store in (stores | {"chla": observed(output, 1, 1024)}).items():
         store = store.drop_encoding().rio.write_crs(store.rio.crs)
         store = store.assign_coords(season=store.season.astype(object)) if "season" in store.coords else store
-        compressed = {key: {"zlib": True, "complevel": 1} for key in store}
+        compressed = {
+            key: {"zlib": True, "complevel": 1, "chunksizes": store[key].data.chunksize} for key in store
+        }
         store.drop_attrs().to_netcdf(output / f"peer/{name}.nc", encoding=compressed)
         maps = store["mean"].to_dataset("season") if name == "seasons" else store
         for key in (key for key in maps if maps[key].ndim == 2 and name != "chla"):

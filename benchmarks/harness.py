@@ -12,6 +12,14 @@ from typing import NamedTuple
 
 DATA = Path(os.environ.get("CHLA_BENCH_DATA", Path(__file__).parent / "data"))
 ROWS = DATA / "rows.jsonl"
+# A child's peak memory starts from its parent's, so a small process stands between.
+MEASURING = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1e6)
+"""
 
 
 class Usage(NamedTuple):
@@ -59,14 +67,11 @@ def dask_cluster(workers):
 
 def time_process(*arguments, **environment):
     """A whole Python process, imports included."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, env=os.environ | environment
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed")
-    return Usage(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6)
+    command = [sys.executable, "-S", "-c", MEASURING, sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    if done.returncode:
+        raise SystemExit(f"{arguments} failed:\n{done.stderr}")
+    return Usage(*map(float, done.stdout.split()))
 
 
 def check(name, measured, *, at_least=None, at_most=None):

@@ -9,7 +9,7 @@ import odc.stac
 import pystac
 from archive import simulated_archive
 from harness import DATA, best_time, once, record, time_process
-from map_peers import load_items, with_odc_and_ydf
+from map_peers import load_items, store, with_odc_and_ydf
 from map_process import PEERS, prepare_models, time_map, write_job
 from scenery import CASES, archive_of
 from scipy import ndimage
@@ -56,9 +56,7 @@ def in_python(archive, area, given):
     )
 
     def map_lazily():
-        cc.predict(cc.open_reflectance(job, bands=model.bands), model).chla.to_zarr(
-            DATA / "lazy.zarr", mode="w"
-        )
+        store(cc.predict(cc.open_reflectance(job, bands=model.bands), model).chla, DATA / "lazy.zarr")
 
     peer = once(lambda: with_odc_and_ydf(archive, output, DATA / "theirs.zarr"))
     record("open_reflectance, predict", "Dask", given, best_time(map_lazily, 1), "odc-stac + ydf", peer)
@@ -66,6 +64,7 @@ def in_python(archive, area, given):
 
 if not sys.argv[1:] or "python" in sys.argv:
     in_python(*simulated_archive(12, 2432), "the coast, 12 passes of 2432²")
+    in_python(*archive_of("open sea")[:2], "open sea, 48 passes")
 
 for name in (name for name in CASES if not sys.argv[1:] or any(word in name for word in sys.argv[1:])):
     archive, area, passes = archive_of(name)

@@ -59,11 +59,20 @@ def map_pass(coastal, blue, green, red, nir, swir, scl, offset, water, predict, 
     return chla[None]
 
 
-def write_cube(bands, items, ours, output, predict):
+def store(chla, output):
     import xarray as xr
     import zarr
 
     zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
+    codec = zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle")
+    encoding = {"chla": {"chunks": (1, 1024, 1024), "compressors": codec}}
+    dataset = xr.Dataset({"chla": (("time", "y", "x"), chla.data)})
+    dataset.to_zarr(output, mode="w", encoding=encoding, consolidated=False)
+
+
+def write_cube(bands, items, ours, output, predict):
+    import xarray as xr
+
     water = xr.open_zarr(ours / "water.zarr").water.values
     landsat = "qa_pixel" in items[0]["assets"]
     offsets = [
@@ -75,10 +84,7 @@ def write_cube(bands, items, ours, output, predict):
     chla = xr.apply_ufunc(
         map_pass, *bands, offset, kwargs=options, dask="parallelized", output_dtypes=["float32"]
     )
-    codec = zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle")
-    encoding = {"chla": {"chunks": (1, 1024, 1024), "compressors": codec}}
-    dataset = xr.Dataset({"chla": (("time", "y", "x"), chla.data)})
-    dataset.to_zarr(output, mode="w", encoding=encoding, consolidated=False)
+    store(chla, output)
 
 
 def with_odc_and_ydf(archive, ours, output):

@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import chla_cloud as cc
 from chla_cloud.demo.coast import Coast, simulated_samples
-from chla_cloud.models.fitting import make_regressor
+from chla_cloud.models.fitting import make_regressor, one_blas_thread
 
 BANDS = ("blue", "green", "red", "rededge1", "rededge2", "nir08")
 LIBRARIES = {"gbdt": "ydf", "rf": "ydf", "xgboost": "xgboost", "svr": "scikit-learn", "mlp": "scikit-learn"}
@@ -41,8 +41,9 @@ def compare_kind(kind, table, scene):
 
     def train_plainly():
         scaled = (values - level) / spread
-        cross_val_predict(regressor, scaled, target, groups=table.group, cv=GroupKFold(5))
-        regressor.fit(scaled, target)
+        with one_blas_thread():
+            cross_val_predict(regressor, scaled, target, groups=table.group, cv=GroupKFold(5))
+            regressor.fit(scaled, target)
 
     own = "xgboost" if kind == "xgboost" else "scikit-learn"
     record(

@@ -37,7 +37,7 @@ def test_a_loaded_model_equals_its_library_and_maps(kind, tmp_path, monkeypatch)
     if "scaling" in model.estimator.arrays:
         target = np.log(training.chla) if model.estimator.log_target else training.chla
         expected = target.mean() + target.std(ddof=0) * made[-1].predict(
-            standardised(values.T, model.estimator.arrays).T
+            standardised(values.T, model.estimator.scaling).T
         )
     else:
         expected = made[-1].predict(values)

@@ -117,7 +117,7 @@ def field_disagreement(zone: Mapping[str, Any], verdict: str) -> Iterator[str]:
         zone["field_percent_high"] < zone["percent_low"] or zone["field_percent_low"] > zone["percent_high"]
     )
     if field != verdict and (apart or (field and verdict != "stable")):
-        yield f"the field samples disagree, at {zone['field_percent_per_year']:+.1f}% a year"
+        yield f"the field samples disagree, at {zone['field_percent_per_year']:+z.1f}% a year"
 
 
 def model_doubts(

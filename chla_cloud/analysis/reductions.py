@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from chla_cloud.analysis.order import weighted_quantile
-from chla_cloud.analysis.series import PIXELS_AT_A_TIME, along_time, dated, keep_georeference, load_pixels
+from chla_cloud.analysis.series import along_time, dated, keep_georeference
+from chla_cloud.analysis.weighing import summarise
 from chla_cloud.dates import SEASONS
 from chla_cloud.errors import InputError
-from chla_cloud.jit import kernel, subkernel
 
 TROPHIC_STATES = ("no_value", "oligotrophic", "mesotrophic", "eutrophic", "hypereutrophic")
 TROPHIC_LIMITS = np.exp((np.array([40, 50, 70]) - 30.6) / 9.81)  # Carlson's index: 2.6, 7.2 and 55.5 mg/m3
@@ -121,7 +120,7 @@ def _reduce(
     steps = np.concatenate([group[np.argsort(periods[group], kind="stable")] for group in members])
     bounds = np.cumsum([0, *map(len, members)])
     function = partial(
-        _summarise,
+        summarise,
         steps=steps,
         bounds=bounds,
         periods=periods[steps],
@@ -139,66 +138,3 @@ def _reduce(
     for name in labels:
         result[name].attrs["long_name"] = name
     return keep_georeference(result, values)
-
-
-@kernel
-def _summarise(
-    series: np.ndarray,
-    steps: np.ndarray,
-    bounds: np.ndarray,
-    periods: np.ndarray,
-    months: np.ndarray,
-    depth: int,
-    bloom: float,
-) -> np.ndarray:
-    pixels, size = series.shape[1], len(steps) + 1
-    out = np.full((depth, len(bounds) - 1, pixels), np.nan, series.dtype)
-    block = np.empty((PIXELS_AT_A_TIME, len(steps)), series.dtype)
-    values, places = np.empty(size, series.dtype), np.empty(size, np.int64)
-    weights, years = np.empty(size), np.empty(12)
-    for first in range(0, pixels, PIXELS_AT_A_TIME):
-        for offset in range(load_pixels(series, steps, first, block)):
-            for group in range(len(bounds) - 1):
-                count, pixel = 0, first + offset
-                for place in range(bounds[group], bounds[group + 1]):
-                    values[count], places[count] = block[offset, place], place
-                    count += np.isfinite(block[offset, place])
-                out[0, group, pixel] = count
-                if not count:
-                    continue
-                _weigh_months(places, count, periods, months, years, weights)
-                whole = total = above = 0.0
-                for i in range(count):
-                    whole += weights[i]
-                    total += weights[i] * values[i]
-                    above += weights[i] * (values[i] > bloom)
-                out[1, group, pixel] = total / whole
-                if depth > 2:
-                    out[2, group, pixel] = weighted_quantile(values, weights, count, 0.5)
-                if depth > 3:
-                    out[3, group, pixel] = weighted_quantile(values, weights, count, 0.9)
-                    out[4, group, pixel] = above / whole
-    return out
-
-
-@subkernel
-def _weigh_months(
-    places: np.ndarray,
-    count: int,
-    periods: np.ndarray,
-    months: np.ndarray,
-    years: np.ndarray,
-    weights: np.ndarray,
-) -> None:
-    """The observations come sorted by month and year, so a month of one year is a run of them."""
-    years[:] = 0
-    run = 0
-    for i in range(count):
-        run = run + 1 if i and periods[places[i]] == periods[places[i - 1]] else 1
-        weights[i] = run
-        years[months[places[i]]] += run == 1
-    length = 0.0
-    for i in range(count - 1, -1, -1):
-        is_last = i == count - 1 or periods[places[i]] != periods[places[i + 1]]
-        length = weights[i] if is_last else length
-        weights[i] = 1 / (length * years[months[places[i]]])

@@ -96,7 +96,8 @@ def _verdict(zone: pd.Series, alpha: float, stable: float) -> tuple[str, str]:
             if zone.n
             else "no water was seen clear",
         )
-    figures = f"changes by {zone.percent_per_year:+.1f}% a year ({zone.percent_low:+.1f} to {zone.percent_high:+.1f})"
+    interval = f"{zone.percent_low:+z.1f} to {zone.percent_high:+z.1f}"
+    figures = f"changes by {zone.percent_per_year:+z.1f}% a year ({interval})"
     if -stable <= zone.percent_low and zone.percent_high <= stable:
         return "stable", f"{figures}, within {stable:g}%"
     if zone.p_value < alpha and zone.q_value < max(MAX_Q, alpha):

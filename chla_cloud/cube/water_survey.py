@@ -79,7 +79,7 @@ def build_water_mask(output: Output, listing: Listing, workers: Workers) -> Wate
         surface, failed = result
         unread |= failed
         packed |= pack_tiles(surface, survey.tile)
-        counts += np.bincount(surface.ravel(), minlength=len(Surface))
+        counts += [np.count_nonzero(surface == kind.value) for kind in Surface]
         for tile in survey.tile.split(TILE):
             if is_mapped(part := surface[tile.within(survey.tile)]).any():
                 digests[tile] = hashlib.sha256(part.tobytes()).digest()

@@ -122,7 +122,7 @@ class RasterFile(ExitStack):
                     if step not in self._datasets:
                         self._datasets[step] = rasterio.open(self._gdal_path(), **level)
                         self.callback(self._forget, step)
-                        self._blocks[step] = self._plain_blocks(self._datasets[step])
+                        self._blocks[step] = self._plain_blocks(step)
                     return action(self._datasets[step])
             except (RasterioError, OSError, IndexError) as error:
                 self.close()
@@ -137,8 +137,8 @@ class RasterFile(ExitStack):
         self._datasets.pop(step).close()
         self._blocks.pop(step, None)
 
-    def _plain_blocks(self, dataset: Any) -> Blocks | None:
-        if not is_plain(dataset):
+    def _plain_blocks(self, step: int) -> Blocks | None:
+        if not is_plain(dataset := self._datasets[step]):
             return None
         if self.is_remote:
             # After a failure GDAL takes over: it knows more ways to reach a server.
@@ -149,9 +149,8 @@ class RasterFile(ExitStack):
                 if is_open_to_all and not self._has_failed
                 else None
             )
-        if len(dataset.files) > 1 or dataset.name.startswith(
-            "/vsi"
-        ):  # overviews may lie in a file of their own
+        # Overviews may lie in a file of their own.
+        if dataset.name.startswith("/vsi") or (step > 1 and len(dataset.files) > 1):
             return None
         file = self.enter_context(Path(self._href).open("rb", buffering=0))  # noqa: SIM115
 

@@ -13,6 +13,8 @@ from chla_cloud.imagery.grid import TILE, Window
 from chla_cloud.imagery.reader import Masking, PassReader
 from chla_cloud.sensors import Sensor
 
+CHUNK = 2 * TILE  # the source blocks at a chunk's edge are decoded again for its neighbours
+
 
 def pass_coordinates(passes: Sequence[Pass]) -> dict[str, Any]:
     return {
@@ -29,9 +31,9 @@ def lazy_reflectance(
     masking: Masking,
     read_surface: Callable[[Window], np.ndarray],
 ) -> xr.Dataset:
-    """One task reads a tile of a pass, all its bands together, because the masks need several."""
+    """One task reads a chunk of a pass, all its bands together, because the masks need several."""
     grid = masking.grid
-    chunks = dask.array.core.normalize_chunks((1, TILE, TILE), (len(passes), *grid.shape))
+    chunks = dask.array.core.normalize_chunks((1, CHUNK, CHUNK), (len(passes), *grid.shape))
     table = np.empty([len(sizes) for sizes in chunks], object)
     for layer, one_pass in zip(table, passes, strict=True):
         layer.fill(one_pass)
@@ -66,11 +68,12 @@ def _read_block(
 ) -> np.ndarray:
     (top, bottom), (left, right) = block_info[None]["array-location"][2:]
     window = Window(top, left, bottom, right)
+    layers = np.empty((len(bands) + 1, 1, *window.shape), "float32")
     with PassReader(table.item(), masking, bands) as reader:
-        spectra, flags, core = reader.read(window, read_surface)
-    layers = np.full((len(bands) + 1, 1, *window.shape), np.nan, "float32")
-    clear = has_value(flags[core])
-    for band, layer in zip(bands, layers, strict=False):
-        np.copyto(layer[0], spectra[reader.bands.index(band)][core], where=clear)
-    layers[-1] = flags[core]
+        for tile in window.split(TILE):
+            spectra, flags, core = reader.read(tile, read_surface)
+            part, clear = layers[:, 0, *tile.within(window)], has_value(flags[core])
+            for band, layer in zip(bands, part, strict=False):
+                layer[:] = np.where(clear, spectra[reader.bands.index(band)][core], np.nan)
+            part[-1] = flags[core]
     return layers

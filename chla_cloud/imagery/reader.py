@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from chla_cloud.catalog.scenes import Pass
 from chla_cloud.flags import BRIGHT, NO_DATA, has_value
@@ -90,8 +91,7 @@ class PassReader(ExitStack):
 
     def views(self, window: Window, wanted: np.ndarray, *, brief: bool = False) -> Iterator[View]:
         """Each scene's view of the pixels still `wanted`; the caller clears them as they are found."""
-        # Footprints in catalogs are simplified, so they only pick the scenes, with room to spare.
-        outline = self.masking.grid.outline(window).buffer(0.01, quad_segs=1)
+        outline = _surroundings(self.masking.grid, window)
         for reader in self.readers:
             if reader.listed.footprint.intersects(outline) and wanted.any():
                 yield reader.view(
@@ -114,3 +114,9 @@ class PassReader(ExitStack):
         flags = combine(view.quality.ravel(), view.kinds.ravel(), unknown).reshape(surface.shape)
         flag_own_shoreline(flags, surface, reach)
         return flags
+
+
+@lru_cache(maxsize=1024)  # every pass asks for the same windows
+def _surroundings(grid: Grid, window: Window) -> shapely.Geometry:
+    """Footprints in catalogs are simplified, so they only pick the scenes, with room to spare."""
+    return grid.outline(window).buffer(0.01, quad_segs=1)

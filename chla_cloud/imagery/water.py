@@ -1,17 +1,18 @@
 """Finding the fixed water of a tile from clear passes across the seasons and years."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from typing import NamedTuple
 
 import numpy as np
 
-from chla_cloud.catalog.scenes import Pass
+from chla_cloud.catalog.scenes import Pass, demand
 from chla_cloud.errors import ReadError
 from chla_cloud.imagery.grid import Window
 from chla_cloud.imagery.reader import Masking, PassReader
 from chla_cloud.masks.spatial import grow
-from chla_cloud.masks.surface import Votes, classify_surface
+from chla_cloud.masks.surface import Votes, cast_ballots, classify_surface
 
 PASSES = 10  # that every pixel is looked at in
 MIN_VIEWS = 5  # pixels that were clear in fewer are looked at in further passes
@@ -70,19 +71,33 @@ def _vote(
     passes: Sequence[Pass],
     unread: dict[date, ReadError],
 ) -> tuple[np.ndarray, np.ndarray]:
-    votes = Votes(window.shape)
-    for tried, one_pass in enumerate(passes):
-        undecided = voters & votes.undecided(PASSES if tried < PASSES else MIN_VIEWS)
-        if not undecided.any():
-            break
-        try:
-            with PassReader(one_pass, masking) as reader:
-                padded = window.padded(reader.halo)
-                core, wanted = window.within(padded), np.pad(undecided, reader.halo)
-                for view in reader.views(padded, wanted, brief=True):
-                    wanted[core] = votes.add(view.quality[core], view.kinds[core], wanted[core])
-        except ReadError as error:
-            unread[one_pass.day] = error  # other passes stand in for it; mapping it will report the failure
+    votes = Votes(voters)
+    # Most areas are one task, which alone would keep one core busy.
+    together = 1 if demand(passes).connections else 2
+    with ThreadPoolExecutor(together) as pool:
+        for first in range(0, len(passes), together):
+            views = PASSES if first < PASSES else MIN_VIEWS
+            if not (undecided := votes.undecided(views)).any():
+                break
+            looks = {
+                one_pass.day: pool.submit(_look, masking, window, undecided, one_pass)
+                for one_pass in passes[first : first + together]
+            }
+            for day, look in looks.items():
+                try:
+                    votes.add(look.result(), views)
+                except ReadError as error:
+                    unread[day] = error  # other passes stand in for it; mapping it will report the failure
     if unread and len(unread) == len(passes):
         raise unread[passes[0].day]
     return votes.result()
+
+
+def _look(masking: Masking, window: Window, undecided: np.ndarray, one_pass: Pass) -> np.ndarray:
+    """One pass's ballot for each pixel."""
+    with PassReader(one_pass, masking) as reader:
+        padded, wanted = window.padded(reader.halo), np.pad(undecided, reader.halo)
+        ballots = np.zeros(padded.shape, "uint8")
+        for view in reader.views(padded, wanted, brief=True):
+            cast_ballots(view.quality.ravel(), view.kinds.ravel(), wanted.ravel(), ballots.ravel())
+    return ballots[window.within(padded)]

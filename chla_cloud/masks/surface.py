@@ -10,6 +10,9 @@ from chla_cloud.masks.quality import REJECTS
 from chla_cloud.masks.spatial import NARROW, STRIP, Reach, distance_to, shore_zones
 from chla_cloud.masks.spectral import OBJECT, SEEN
 
+# Unsure views are flat and bright: glint and haze over water, but also asphalt.
+FOR_WATER, FOR_LAND, UNSURE = 1, 2, 3
+
 
 class Surface(IntEnum):
     """Ordered, so that `surface >= Surface.unknown` is what gets mapped."""
@@ -33,18 +36,18 @@ def is_water(surface: np.ndarray) -> np.ndarray:
 class Votes:
     """Water is water in all but one of its clear views: 90% of them, where there are ten."""
 
-    def __init__(self, shape: tuple[int, int]) -> None:
-        # Unsure views are flat and bright: glint and haze over water, but also asphalt.
-        self.water, self.land, self.unsure = np.zeros((3, *shape), "uint8")
+    def __init__(self, voters: np.ndarray) -> None:
+        self.voters = voters
+        self.water, self.land, self.unsure = np.zeros((3, *voters.shape), "uint8")
 
     def undecided(self, views: int) -> np.ndarray:
-        """The pixels that may still be water, and have fewer than so many views."""
-        return (self.land <= 1) & (self.water + self.land < views) & (self.unsure < views)
+        """The voters that may still be water, and have fewer than so many views."""
+        return self.voters & (self.land <= 1) & (self.water + self.land < views) & (self.unsure < views)
 
-    def add(self, quality: np.ndarray, kinds: np.ndarray, voters: np.ndarray) -> np.ndarray:
-        """Count one scene's view of the `voters`, and return those that it did not see clear."""
-        tallies = self.water.ravel(), self.land.ravel(), self.unsure.ravel()
-        return _count(quality.ravel(), kinds.ravel(), voters.ravel(), *tallies).reshape(voters.shape)
+    def add(self, ballots: np.ndarray, views: int) -> None:
+        counted = ballots * self.undecided(views)
+        for tally, ballot in ((self.water, FOR_WATER), (self.land, FOR_LAND), (self.unsure, UNSURE)):
+            tally += (counted == ballot).view("uint8")
 
     def result(self) -> tuple[np.ndarray, np.ndarray]:
         """Water, and land. What is neither is unknown."""
@@ -53,25 +56,15 @@ class Votes:
 
 
 @kernel
-def _count(
-    quality: np.ndarray,
-    kinds: np.ndarray,
-    voters: np.ndarray,
-    water: np.ndarray,
-    land: np.ndarray,
-    unsure: np.ndarray,
-) -> np.ndarray:
-    unseen = np.empty_like(voters)
+def cast_ballots(quality: np.ndarray, kinds: np.ndarray, voters: np.ndarray, ballots: np.ndarray) -> None:
+    """The `voters` that one scene sees clear get their ballot, and leave. All are flat."""
     for i in range(voters.size):
         bits, kind = quality[i], kinds[i]
         clear = voters[i] & (bits & REJECTS == 0) & (kind & (SEEN | SNOW_ICE | BAD_REFLECTANCE) == SEEN)
         for_water = (kind & bits & NOT_WATER == 0) & (kind & OBJECT == 0)
-        for_land = ~for_water & (kind & (DRY | OBJECT) != 0)
-        water[i] += clear & for_water
-        land[i] += clear & for_land
-        unsure[i] += clear & ~for_water & ~for_land
-        unseen[i] = voters[i] & ~clear
-    return unseen
+        ballot = FOR_WATER if for_water else FOR_LAND if kind & (DRY | OBJECT) else UNSURE
+        ballots[i] |= np.uint8(ballot if clear else 0)
+        voters[i] &= ~clear
 
 
 def classify_surface(water: np.ndarray, land: np.ndarray, wanted: np.ndarray, reach: Reach) -> np.ndarray:

@@ -69,10 +69,16 @@ class Regression(Estimator):
     def _from_features(self, values: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    @cached_property
+    def scaling(self) -> np.ndarray:
+        """For smooth models: each feature's lowest and highest value, mean and spread."""
+        self._require(self.arrays["scaling"].shape == (4, len(self.features)))
+        return self.arrays["scaling"]
+
     def _require(self, condition: object) -> None:
         """The kernels check no bounds, and a file may be damaged."""
         if not condition:
-            raise ValueError("its trees do not fit its features")
+            raise ValueError("its arrays do not fit its features")
 
 
 class BoostedTrees(Regression):
@@ -139,10 +145,17 @@ def _walk_forest(
     return total
 
 
-def standardised(values: np.ndarray, arrays: dict[str, np.ndarray]) -> np.ndarray:
+@kernel
+def standardised(values: np.ndarray, scaling: np.ndarray) -> np.ndarray:
     """(feature, row) values, held within their training range: smooth models run wild outside it."""
-    lowest, highest, mean, spread = arrays["scaling"][..., None]
-    return (np.clip(values, lowest, highest) - mean) / spread
+    out = np.empty(values.shape, np.float32)
+    for feature in range(len(values)):
+        lowest, highest, mean, spread = scaling[:, feature]
+        source, target = values[feature], out[feature]
+        for i in range(target.size):
+            value = lowest if source[i] < lowest else highest if source[i] > highest else source[i]
+            target[i] = (value - mean) / spread
+    return out
 
 
 class SupportVectors(Regression):
@@ -151,7 +164,7 @@ class SupportVectors(Regression):
     name = "support-vectors"
 
     def _from_features(self, values: np.ndarray) -> np.ndarray:
-        points, vectors = standardised(values, self.arrays), self.arrays["vectors"]
+        points, vectors = standardised(values, self.scaling), self.arrays["vectors"]
         closeness = vectors @ (2 * points)
         closeness -= (points**2).sum(axis=0)
         closeness -= (vectors**2).sum(axis=1, keepdims=True)
@@ -165,7 +178,7 @@ class Network(Regression):
     name = "network"
 
     def _from_features(self, values: np.ndarray) -> np.ndarray:
-        signal = standardised(values, self.arrays)
+        signal = standardised(values, self.scaling)
         for layer in range(len(self.arrays) // 2):
             signal = self.arrays[f"weights{layer}"] @ (np.maximum(signal, 0) if layer else signal)
             signal += self.arrays[f"biases{layer}"][:, None]

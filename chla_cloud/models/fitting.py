@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from chla_cloud.errors import InputError
 from chla_cloud.models.dataset import TrainingSet
@@ -37,6 +39,13 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "linear": {"alpha": 1e-6},
 }
 SMOOTH_KINDS = ("svr", "mlp", "linear")  # their features and target are standardised
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """NumPy and SciPy each bring threads that spin while they wait: on small matrices, ten times the work."""
+    import scipy.linalg  # noqa: F401
+
+    return threadpool_limits(1, "blas")
 
 
 def make_regressor(kind: str, feature_count: int, seed: int, **changes: Any) -> Any:
@@ -80,10 +89,16 @@ def fit_regression(
     level, spread = target.mean(), target.std() or 1.0
     if kind in SMOOTH_KINDS:
         arrays["scaling"] = _scaling(values)
-        values, target = standardised(values.T, arrays).T.astype("float64"), (target - level) / spread
+        values, target = (
+            standardised(values.T, arrays["scaling"]).T.astype("float64"),
+            (target - level) / spread,
+        )
     elif kind == "xgboost":
         regressor.set_params(base_score=float(np.float32(level)))
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with (
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        one_blas_thread() if kind == "mlp" else nullcontext(),
+    ):
         regressor.fit(values, target, **{"sample_weight": data.weights} if weighted else {})
 
     form: type[Regression]

@@ -64,7 +64,9 @@ def predict(
                 "product's scale and offset first, or read it with cc.open_reflectance or cc.stack."
             )
 
-    layers = xr.unify_chunks(*xr.broadcast(*(dataset[labels.get(name, name)] for name in (*bands, *helpers))))
+    layers = tuple(dataset[labels.get(name, name)] for name in (*bands, *helpers))
+    if any(layer.chunks or layer.dims != layers[0].dims for layer in layers):
+        layers = xr.unify_chunks(*xr.broadcast(*layers))
     if margin := model.estimator.window // 2:
         layers = _as_images(layers, model)
     arrays = [layer.data for layer in layers]

@@ -10,6 +10,7 @@ from dask.system import CPU_COUNT
 
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.estimators import Estimator
+from chla_cloud.models.fitting import one_blas_thread
 from chla_cloud.models.model import LOWEST_CHLA
 
 Folds = list[np.ndarray]  # each marks the rows that it holds out
@@ -39,7 +40,7 @@ def predict_rows(estimator: Estimator, data: TrainingSet) -> np.ndarray:
 def predict_held_out(fit: Fit, data: TrainingSet, folds: Folds) -> np.ndarray:
     """Each row's prediction by a model that never saw its fold; NaN for rows in no fold."""
     predicted = np.full(len(data), np.nan)
-    with ThreadPoolExecutor(CPU_COUNT) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(CPU_COUNT) as pool:
         results = pool.map(lambda held: predict_rows(fit(data[~held]), data[held]), folds)
         for held, values in zip(folds, results, strict=True):
             predicted[held] = values
