@@ -1,16 +1,20 @@
-"""`chla map` with each model that a job may get by default, beside `gbdt-paper`. Simulated data."""
+"""`chla map` with every kind of model, beside `gbdt-paper` or odc-stac with its own library. Simulated data."""
 
 import os
+import pickle
 from datetime import date
 
 import xarray as xr
 from archive import BANDS, simulated_archive
-from harness import DATA, best_time, check
-from map_process import time_map
+from harness import DATA, best_time, check, record, time_process
+from map_peers import LANDSAT_ASSETS
+from map_process import PEERS, time_map
+from model_peers import LIBRARIES, PlainModel, oc3
 
 import chla_cloud as cc
 from chla_cloud.demo.coast import Coast, simulated_samples
 from chla_cloud.demo.patches import simulated_matchups
+from chla_cloud.models.fitting import make_regressor
 
 archive, area = simulated_archive()
 table = simulated_samples(BANDS, 500)
@@ -19,17 +23,14 @@ models |= {
     "general": cc.load_model("general", sensor="sentinel-2"),
     "cnn": cc.train(simulated_matchups(BANDS, 150), kind="cnn"),
 }
-usage = {}
-for name in models:  # after map_process.py, so that the caches are warm
-    models[name].save(archive / "model.safetensors")
+usage, saved = {}, DATA / "model.safetensors"
+for name in models:
+    models[name].save(saved)
+    time_map(archive, area, saved, DATA / "ours", mask_ready=True, last="2019-01-31")  # compiles its kernels
     last = "2021-12-31" if name == "cnn" else "2025-12-31"
-    usage[name] = time_map(
-        archive, area, archive / "model.safetensors", DATA / "ours", mask_ready=True, last=last
-    )
-    print(
-        f"{name:11} {usage[name].seconds:6.1f} s {usage[name].cpu_seconds:6.1f} CPU s {usage[name].peak_gb:5.2f} GB",
-        flush=True,
-    )
+    usage[name] = time_map(archive, area, saved, DATA / "ours", mask_ready=True, last=last)
+    given = "the coast, 37 passes" if name == "cnn" else "the coast, 72 passes"
+    record(f"map with {name}", "command", given, usage[name].seconds)
 for name in ("auto", "general"):
     check(f"{name} against gbdt-paper", usage[name].seconds / usage["gbdt-paper"].seconds, at_most=2)
 
@@ -42,3 +43,24 @@ kernel_rate = 2 * 1024**2 / best_time(lambda: cc.predict(seas, models["cnn"], ma
 map_rate = int(cube.chla.count()) / usage["cnn"].seconds / cores
 print(f"cnn on {cube.sizes['time']} passes: {map_rate:,.0f} px/s a core; its kernel {kernel_rate:,.0f}")
 check("share of the kernel's rate", map_rate / kernel_rate, at_least=0.7)
+
+archive, area = simulated_archive(12, 2432)
+table = simulated_samples(LANDSAT_ASSETS[:6], 300).astype("float32")
+for kind, library in (LIBRARIES | {"oc3": "NumPy"}).items():
+    model, plain = cc.train(table, kind=kind), oc3
+    if kind in LIBRARIES:
+        features = model.estimator.features
+        plain = PlainModel(kind, features, make_regressor(kind, len(features), 0), table).fit(table).fastest()
+    model.save(saved)
+    (archive / "plain.pickle").write_bytes(pickle.dumps(plain))
+    time_map(archive, area, saved, DATA / "ours-kinds")
+    ours = time_map(archive, area, saved, DATA / "ours-kinds", mask_ready=True)
+    peer = time_process(PEERS, "any", archive, DATA / "ours-kinds", DATA / "theirs.zarr")
+    record(
+        f"map with {kind}",
+        "command",
+        "the coast, 12 passes of 2432²",
+        ours.seconds,
+        f"odc-stac + {library}",
+        peer.seconds,
+    )

@@ -1,6 +1,6 @@
 """What a user would write in place of `chla map`, and the cost of decoding alone. One process each.
 
-    python map_peers.py odc|stackstac|decode ARCHIVE OURS OUTPUT
+    python map_peers.py odc|any|stackstac|decode ARCHIVE OURS OUTPUT
 
 The peers get a head start: our fixed mask ready made, no flags to write, no search for boats and
 no shoreline of each pass (the archive needs neither), one chunk a pass so that no halo is needed,
@@ -51,11 +51,10 @@ def map_pass(coastal, blue, green, red, nir, swir, scl, offset, water, predict, 
     clear &= ~grown(swir[0] > round(0.05 / scale + offset), 1)
     chla = np.full(scl.shape, np.nan, "float32")
     if clear.any():
-        coastal, blue, green, red, nir, swir = (
-            (band[0][clear] - offset) * scale for band in (coastal, blue, green, red, nir, swir)
-        )
-        scum = (nir > red + 0.03) & (swir < 0.3 * nir)
-        chla[clear] = np.where(scum, HIGHEST_CHLA, predict(features(coastal, blue, green, red)))
+        stored = zip(LANDSAT_ASSETS, (coastal, blue, green, red, nir, swir), strict=False)
+        bands = {name: (band[0][clear] - offset) * scale for name, band in stored}
+        scum = (bands["nir08"] > bands["red"] + 0.03) & (bands["swir16"] < 0.3 * bands["nir08"])
+        chla[clear] = np.where(scum, HIGHEST_CHLA, predict(bands))
     return chla[None]
 
 
@@ -88,15 +87,26 @@ def write_cube(bands, items, ours, output, predict):
 
 
 def with_odc_and_ydf(archive, ours, output):
+    import ydf
+
+    forest = ydf.load_model(str(archive / "ydf"))
+    with_odc(
+        archive, ours, output, lambda bands: forest.predict({"features": features(bands)}, num_threads=1)
+    )
+
+
+def with_odc_and_any_model(archive, ours, output):
+    with_odc(archive, ours, output, pickle.loads((archive / "plain.pickle").read_bytes()))
+
+
+def with_odc(archive, ours, output, predict):
     import odc.stac
     import pystac
     import xarray as xr
-    import ydf
 
     if "ARCHIVE_URL" in os.environ:
         odc.stac.configure_rio(cloud_defaults=True)
     items = load_items(archive)
-    forest = ydf.load_model(str(archive / "ydf"))
     names = [name for name in (*ASSETS, *LANDSAT_ASSETS) if name in items[0]["assets"]]
     geobox = xr.open_zarr(ours / "water.zarr", decode_coords="all").odc.geobox
     kinds = {"*": {"data_type": "uint16", "nodata": 0}, "SCL": {"data_type": "uint8", "nodata": 0}}
@@ -112,9 +122,7 @@ def with_odc_and_ydf(archive, ours, output):
     )
     bands = [cube[name] for name in names] + [xr.full_like(cube[names[0]], 6)] * (len(names) == 6)
     by_day = list({item["properties"]["datetime"][:10]: item for item in items}.values())
-    write_cube(
-        bands, by_day, ours, output, lambda values: forest.predict({"features": values}, num_threads=1)
-    )
+    write_cube(bands, by_day, ours, output, predict)
 
 
 def with_stackstac_and_sklearn(archive, ours, output):
@@ -125,7 +133,13 @@ def with_stackstac_and_sklearn(archive, ours, output):
     cube = stackstac.stack(
         items, list(ASSETS), dtype="uint16", fill_value=np.uint16(0), rescale=False, chunksize=(1, 1, -1, -1)
     )
-    write_cube([cube.sel(band=asset, drop=True) for asset in ASSETS], items, ours, output, regressor.predict)
+    write_cube(
+        [cube.sel(band=asset, drop=True) for asset in ASSETS],
+        items,
+        ours,
+        output,
+        lambda bands: regressor.predict(features(bands)),
+    )
 
 
 def decode_needed_blocks(archive, ours, output):
@@ -142,5 +156,10 @@ def decode_needed_blocks(archive, ours, output):
 
 
 if __name__ == "__main__":
-    peers = {"odc": with_odc_and_ydf, "stackstac": with_stackstac_and_sklearn, "decode": decode_needed_blocks}
+    peers = {
+        "odc": with_odc_and_ydf,
+        "any": with_odc_and_any_model,
+        "stackstac": with_stackstac_and_sklearn,
+        "decode": decode_needed_blocks,
+    }
     peers[sys.argv[1]](*map(Path, sys.argv[2:]))

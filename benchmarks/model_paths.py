@@ -6,8 +6,8 @@ from datetime import date
 import numpy as np
 import shap
 import xarray as xr
-import ydf
 from harness import best_time, once, record
+from model_peers import LIBRARIES, PlainModel
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import chla_cloud as cc
@@ -15,35 +15,20 @@ from chla_cloud.demo.coast import Coast, simulated_samples
 from chla_cloud.models.fitting import make_regressor, one_blas_thread
 
 BANDS = ("blue", "green", "red", "rededge1", "rededge2", "nir08")
-LIBRARIES = {"gbdt": "ydf", "rf": "ydf", "xgboost": "xgboost", "svr": "scikit-learn", "mlp": "scikit-learn"}
 warnings.simplefilter("ignore")
-
-
-def numpy_features(model, bands):
-    """The model's own features, as a user would compute them."""
-    columns = []
-    for operation, names in model.estimator.features:
-        a, b, c = (bands[name] for name in (names * 3)[:3])
-        if operation == "line_height":
-            columns.append(
-                (b - a - np.float32(0.5) * (c - a)) / (abs(b - a) + abs(c - a) + abs(c - b) + 1e-6)
-            )
-        else:
-            columns.append(a if operation == "band" else (a - b) / (abs(a) + abs(b) + 1e-6))
-    return np.array(columns, "float32").T
 
 
 def compare_kind(kind, table, scene):
     model = cc.train(table, kind=kind)
-    values, target = numpy_features(model, table), np.log(table.chla)
-    level, spread = (values.mean(axis=0), values.std(axis=0)) if kind in ("svr", "mlp") else (0, 1)
-    regressor = make_regressor(kind, values.shape[1], 0)
+    features = model.estimator.features
+    plain = PlainModel(kind, features, make_regressor(kind, len(features), 0), table)
 
     def train_plainly():
-        scaled = (values - level) / spread
         with one_blas_thread():
-            cross_val_predict(regressor, scaled, target, groups=table.group, cv=GroupKFold(5))
-            regressor.fit(scaled, target)
+            cross_val_predict(
+                plain.regressor, plain.inputs(table), np.log(table.chla), groups=table.group, cv=GroupKFold(5)
+            )
+            plain.fit(table)
 
     own = "xgboost" if kind == "xgboost" else "scikit-learn"
     record(
@@ -54,12 +39,14 @@ def compare_kind(kind, table, scene):
         own,
         once(train_plainly),
     )
-    forest = ydf.from_sklearn(regressor) if LIBRARIES[kind] == "ydf" else None
+    plain.fastest()
 
     def predict_plainly(*layers):
-        rows = (numpy_features(model, dict(zip(BANDS, map(np.ravel, layers), strict=True))) - level) / spread
-        logs = forest.predict({"features": rows}, num_threads=1) if forest else regressor.predict(rows)
-        return np.exp(logs).astype("float32").reshape(layers[0].shape)
+        return (
+            plain(dict(zip(BANDS, map(np.ravel, layers), strict=True)))
+            .astype("float32")
+            .reshape(layers[0].shape)
+        )
 
     large = 256 if kind == "svr" else 1024
     for interface, image in (
@@ -77,7 +64,7 @@ def compare_kind(kind, table, scene):
                 lambda: (
                     xr.apply_ufunc(predict_plainly, *layers, dask="parallelized", output_dtypes=["f"]).values
                 ),
-                1,
+                2,
             ),
         )
     if kind == "gbdt":

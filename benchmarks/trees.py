@@ -15,16 +15,14 @@ training = simulated_samples(BANDS)
 model, regressor = cc.train(training, kind="gbdt-paper"), fit_sklearn(training)
 forest = ydf.from_sklearn(regressor)
 table = simulated_samples(BANDS, PIXELS, seed=1).astype("float32")
-spectra = [table[band].to_numpy() for band in BANDS]
-image = xr.Dataset(
-    {band: (("y", "x"), values.reshape(2048, -1)) for band, values in zip(BANDS, spectra, strict=True)}
-)
+spectra = {band: table[band].to_numpy() for band in BANDS}
+image = xr.Dataset({band: (("y", "x"), values.reshape(2048, -1)) for band, values in spectra.items()})
 
 contenders = {
     "model.predict": lambda: model.predict(table),
     "cc.predict": lambda: cc.predict(image, model),
-    "ydf": lambda: forest.predict({"features": features(*spectra)}, num_threads=1),
-    "scikit-learn": lambda: regressor.predict(features(*spectra)),
+    "ydf": lambda: forest.predict({"features": features(spectra)}, num_threads=1),
+    "scikit-learn": lambda: regressor.predict(features(spectra)),
 }
 np.testing.assert_allclose(contenders["model.predict"](), contenders["scikit-learn"](), rtol=1e-5, atol=1e-5)
 rates = {name: PIXELS / best_time(function) / 1e6 for name, function in contenders.items()}

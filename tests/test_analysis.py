@@ -57,11 +57,11 @@ def test_sparse_months_are_pooled_into_quarters_but_a_summer_only_record_is_not(
     assert cc.trend(values[values.time.dt.season == "JJA"]).step == "monthly"
 
 
-@given(st.integers(0, 999), st.booleans())
-def test_months_weigh_equally(seed, ties):
+@given(st.integers(0, 999), st.booleans(), st.sampled_from([2, 9, 20, 70]))
+def test_months_weigh_equally(seed, ties, days):
     random = np.random.default_rng(seed)
-    time = pd.Timestamp("2018-01-01") + pd.to_timedelta(random.integers(0, 1500, 70), "D")
-    series = pd.Series(np.round(random.lognormal(2, 1, 70), 0 if ties else 9), time)
+    time = pd.Timestamp("2018-01-01") + pd.to_timedelta(random.integers(0, 1500, days), "D")
+    series = pd.Series(np.round(random.lognormal(2, 1, days), 0 if ties else 9), time)
     result = cc.summary(xr.DataArray(series.values, {"time": time}))
 
     def weighted(values):
