@@ -81,17 +81,17 @@ class SceneReader(ExitStack):
             quality = self._read_bits(main, window, NO_DATA)
             grow(quality, CLOUD | SHADOW, reach.cloud_growth)
             needed = wanted & (quality & REJECTS == 0)
-            for box in cover(needed, 0) if brief else ():
-                swir = spectra[4][box.slices]
-                self.read_band("swir16", box.shifted(window.top, window.left), swir)
-                plain = (swir < GLINT_SWIR) & (quality[box.slices] == 0)
+            boxes = cover(needed, 0) if brief else []
+            self._read_boxes({4: bands[4]}, window, boxes)
+            for box in boxes:
+                plain = (spectra[4][box.slices] < GLINT_SWIR) & (quality[box.slices] == 0)
                 np.copyto(kinds[box.slices], SEEN, where=plain)
                 needed[box.slices] &= ~plain
             boxes = cover(needed, reach.spectral_margin)
         else:
             boxes = [Window(0, 0, *window.shape)]
 
-        self._read_boxes(bands, window, boxes)
+        self._read_boxes(dict(enumerate(bands)), window, boxes)
         for box in boxes:
             classify(spectra, (box.top, box.left, box.bottom, box.right), max_swir, kinds)
         if boxes and reach.object:
@@ -105,9 +105,10 @@ class SceneReader(ExitStack):
                 quality[box.slices] |= self._read_bits(band, box.shifted(window.top, window.left), 0)
         return View(spectra, quality, kinds)
 
-    def _read_boxes(self, bands: Sequence[str], window: Window, boxes: Sequence[Window]) -> None:
+    def _read_boxes(self, bands: dict[int, str], window: Window, boxes: Sequence[Window]) -> None:
+        """Fill these layers of the spectra."""
         parts, layers = [box.shifted(window.top, window.left) for box in boxes], defaultdict(list)
-        for layer, band in enumerate(bands if boxes else ()):
+        for layer, band in bands.items() if boxes else ():
             layers[self._file(band)].append(layer)
 
         def read(file: RasterFile) -> None:
@@ -119,7 +120,7 @@ class SceneReader(ExitStack):
             if not fetch_values(file, self.grid, parts):
                 read(file)  # GDAL waits as it reads
 
-        if layers and (source := self.scene.sources[bands[0]]).is_remote and not source.storage.connections:
+        if layers and (source := self.scene.sources[bands[4]]).is_remote and not source.storage.connections:
             side_by_side(fetch, list(layers))
         for file in list(layers):
             read(file)

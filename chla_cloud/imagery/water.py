@@ -1,11 +1,13 @@
 """Finding the fixed water of a tile from clear passes across the seasons and years."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import date
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from dask.system import CPU_COUNT
 
 from chla_cloud.catalog.scenes import Pass, demand
 from chla_cloud.errors import ReadError
@@ -13,10 +15,14 @@ from chla_cloud.imagery.grid import Window
 from chla_cloud.imagery.reader import Masking, PassReader
 from chla_cloud.masks.spatial import grow
 from chla_cloud.masks.surface import Votes, cast_ballots, classify_surface
+from chla_cloud.turns import computing, waiting
 
 PASSES = 10  # that every pixel is looked at in
 MIN_VIEWS = 5  # pixels that were clear in fewer are looked at in further passes
 MAX_PASSES = 40
+
+# Most areas are one task, so its passes are read side by side.
+_LOOKERS = ThreadPoolExecutor(8 * CPU_COUNT)
 
 
 class TileSurvey(NamedTuple):
@@ -72,30 +78,37 @@ def _vote(
     unread: dict[date, ReadError],
 ) -> tuple[np.ndarray, np.ndarray]:
     votes = Votes(voters)
-    # Most areas are one task, which alone would keep one core busy.
-    together = 1 if demand(passes).connections else 2
-    with ThreadPoolExecutor(together) as pool:
-        for first in range(0, len(passes), together):
-            views = PASSES if first < PASSES else MIN_VIEWS
-            if not (undecided := votes.undecided(views)).any():
-                break
-            looks = {
-                one_pass.day: pool.submit(_look, masking, window, undecided, one_pass)
-                for one_pass in passes[first : first + together]
-            }
-            for day, look in looks.items():
-                try:
-                    votes.add(look.result(), views)
-                except ReadError as error:
-                    unread[day] = error  # other passes stand in for it; mapping it will report the failure
+    for first, last in pairwise(_rounds(passes)):
+        if not (undecided := votes.undecided(PASSES if first < PASSES else MIN_VIEWS)).any():
+            break
+        looks = [
+            _LOOKERS.submit(_look, masking, window, undecided, one_pass) for one_pass in passes[first:last]
+        ]
+        with waiting():
+            wait(looks)
+        for tried, look in enumerate(looks, first):
+            try:
+                votes.add(look.result(), PASSES if tried < PASSES else MIN_VIEWS)
+            except ReadError as error:
+                unread[passes[tried].day] = (
+                    error  # others stand in for it; mapping it will report the failure
+                )
     if unread and len(unread) == len(passes):
         raise unread[passes[0].day]
     return votes.result()
 
 
+def _rounds(passes: Sequence[Pass]) -> list[int]:
+    """Where each round of passes begins. Two passes rule out most land, which is costly to read."""
+    asked = demand(passes)
+    if asked.connections:
+        return [*range(len(passes) + 1)]
+    return [0, *range(2, len(passes), 8 if asked.remote else 2), len(passes)]
+
+
 def _look(masking: Masking, window: Window, undecided: np.ndarray, one_pass: Pass) -> np.ndarray:
     """One pass's ballot for each pixel."""
-    with PassReader(one_pass, masking) as reader:
+    with computing(), PassReader(one_pass, masking) as reader:
         padded, wanted = window.padded(reader.halo), np.pad(undecided, reader.halo)
         ballots = np.zeros(padded.shape, "uint8")
         for view in reader.views(padded, wanted, brief=True):
