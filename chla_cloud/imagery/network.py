@@ -11,6 +11,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from dask.system import CPU_COUNT
+from obstore.exceptions import BaseError
+from obstore.store import HTTPStore
 
 from chla_cloud.catalog.providers import Storage
 from chla_cloud.imagery.blocks import Ranges
@@ -80,8 +82,6 @@ def _signed(href: str, renew: bool) -> str:
 
 def fetch_ranges(url: str, ranges: Ranges) -> Sequence[Any]:
     """All at once, and outside the GIL."""
-    from obstore.exceptions import BaseError
-
     parts = urlsplit(url)
     starts, lengths = zip(*ranges, strict=True)
     try:
@@ -94,7 +94,5 @@ def fetch_ranges(url: str, ranges: Ranges) -> Sequence[Any]:
 
 @lru_cache(maxsize=16)
 def _server(root: str, seconds: float) -> Any:
-    from obstore.store import HTTPStore
-
     options: Any = {"allow_http": True, "timeout": timedelta(seconds=seconds)}
     return HTTPStore(root, client_options=options, retry_config={"max_retries": 0})

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import filelock
+from obstore.exceptions import AlreadyExistsError
 
 from chla_cloud.errors import UnfinishedError
 from chla_cloud.storage.places import InBucket, OnDisk, Place
@@ -45,8 +46,6 @@ class Lease:
     """
 
     def __init__(self, folder: InBucket) -> None:
-        from obstore.exceptions import AlreadyExistsError
-
         self.folder, self.seconds = folder, float(os.environ.get("CHLA_LEASE_SECONDS", 60))
         earlier = self._numbers()
         last = max(earlier, default=0)

@@ -12,6 +12,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 
+import obstore
+from obstore.store import from_url
+
 from chla_cloud.errors import InputError
 
 Item = TypeVar("Item")
@@ -202,8 +205,6 @@ class InBucket:
         for_each(copy, due & {ZARR_ROOT})
 
     def _delete(self, names: Iterable[str]) -> None:
-        import obstore
-
         if keys := [(self / name).key for name in names]:
             obstore.delete(self.client, keys)
 
@@ -245,8 +246,6 @@ def for_each(action: Callable[[Item], Any], items: Iterable[Item]) -> None:
 
 @lru_cache(maxsize=128)
 def _client(url: str, endpoint: str | None) -> Any:
-    from obstore.store import from_url
-
     # Plain HTTP is used only where the user's own endpoint says so.
     return from_url(
         url,
