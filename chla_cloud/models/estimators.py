@@ -9,6 +9,7 @@ import numpy as np
 
 from chla_cloud.jit import kernel
 from chla_cloud.models.features import Feature, FeaturePlan, compute_features, plan_features
+from chla_cloud.models.forest import walk_forest
 from chla_cloud.models.trees import SPLITS, Trees, in_whole_units, predict_trees
 from chla_cloud.sensors import SENSORS
 
@@ -116,33 +117,7 @@ class Forest(Regression):
         return nodes
 
     def _from_features(self, values: np.ndarray) -> np.ndarray:
-        return _walk_forest(values, *self.nodes)
-
-
-@kernel
-def _walk_forest(
-    values: np.ndarray,
-    roots: np.ndarray,
-    features: np.ndarray,
-    thresholds: np.ndarray,
-    children: np.ndarray,
-    leaves: np.ndarray,
-) -> np.ndarray:
-    # All pixels take one step at a time, without a branch, so that their loads overlap.
-    pixels = values.shape[1]
-    total, places = np.zeros(pixels), np.empty(pixels, np.uint32)
-    for root in roots:
-        places[:] = root
-        moved = True
-        while moved:
-            moved = False
-            for i in range(pixels):
-                node = places[i]
-                places[i] = children[node, np.uint8(values[features[node], i] > thresholds[node])]
-                moved |= places[i] != node
-        for i in range(pixels):
-            total[i] += leaves[places[i]]
-    return total
+        return walk_forest(values, *self.nodes)
 
 
 @kernel
