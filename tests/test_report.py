@@ -50,6 +50,7 @@ def test_plot(demo):
     }
     for title, figure in figures.items():
         assert figure.get_suptitle().strip() == title and figure._repr_png_().startswith(b"\x89PNG")
+        assert any("Simulated data." in text.get_text() for text in figure.texts)
     with pytest.raises(cc.InputError, match="Did you mean 'seasons'"):
         cc.plot(job, "season")
     with pytest.raises(cc.InputError, match="Select some"):

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from chla_cloud.analysis.series import along_time, dated, keep_georeference
+from chla_cloud.analysis.series import along_time, dated, keep_provenance
 from chla_cloud.analysis.weighing import summarise
 from chla_cloud.dates import SEASONS
 from chla_cloud.errors import InputError
@@ -42,7 +42,7 @@ def summary(values: xr.DataArray, *, bloom: float = 10, equal_months: bool = Tru
         "flag_values": list(range(len(TROPHIC_STATES))),
         "flag_meanings": " ".join(TROPHIC_STATES),
     }
-    return keep_georeference(result, values)
+    return keep_provenance(result, values)
 
 
 def seasons(
@@ -86,7 +86,7 @@ def climatology(values: xr.DataArray) -> xr.Dataset:
 def anomalies(values: xr.DataArray) -> xr.DataArray:
     """Each value less its pixel's mean for that calendar month. Lazy in, lazy out."""
     usual = climatology(values)["mean"].sel(month=values.time.dt.month).drop_vars("month")
-    kept = {name: values.attrs[name] for name in ("units", "grid_mapping") if name in values.attrs}
+    kept = {name: values.attrs[name] for name in ("units", "grid_mapping", "comment") if name in values.attrs}
     return (
         (values - usual)
         .drop_attrs(deep=False)
@@ -137,4 +137,4 @@ def _reduce(
         result[name] = (*labels, *table.dims[1:]), data, {"long_name": long_name, "units": units}
     for name in labels:
         result[name].attrs["long_name"] = name
-    return keep_georeference(result, values)
+    return keep_provenance(result, values)

@@ -52,11 +52,14 @@ def along_time(
     return xr.DataArray(result, coordinates, ("output", *values.dims[1:]))
 
 
-def keep_georeference(result: xr.Dataset, source: xr.DataArray) -> xr.Dataset:
+def keep_provenance(result: xr.Dataset, source: xr.DataArray) -> xr.Dataset:
+    """Where the values lie, and the model's caution."""
     mapping = source.encoding.get("grid_mapping") or source.attrs.get("grid_mapping") or "spatial_ref"
-    if mapping in result.coords:
-        for variable in result.data_vars.values():
+    for variable in result.data_vars.values():
+        if mapping in result.coords:
             variable.attrs["grid_mapping"] = mapping
+        if "comment" in source.attrs:
+            variable.attrs["comment"] = source.attrs["comment"]
     return result
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from chla_cloud.analysis.discovery import q_values
 from chla_cloud.analysis.kendall import MIN_PAIRS, OUTPUTS, Calendar, kendall_sen
-from chla_cloud.analysis.series import along_time, dated, grouped, keep_georeference
+from chla_cloud.analysis.series import along_time, dated, grouped, keep_provenance
 from chla_cloud.errors import InputError, suggest
 
 METHODS = ("seasonal", "seasonal-independent", "original")
@@ -101,7 +101,7 @@ def trend(
         )
     elif pooled:
         result.attrs["comment"] = "Months were pooled into quarters, because under half of them have a pass."
-    return keep_georeference(result, values)
+    return keep_provenance(result, values)
 
 
 def _months_are_sparse(dates: pd.DatetimeIndex) -> bool:

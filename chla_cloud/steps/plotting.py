@@ -72,7 +72,8 @@ def _plot_zone(source: object, atlas: Atlas, zone: str) -> Picture:
 def _plot_own(source: xr.Dataset | xr.DataArray) -> Picture:
     if isinstance(source, xr.Dataset) and "trend_class" in source:
         source = source[["trend_class", "percent_per_year"]].compute()
-        return draw_map([trend_layer(source, {})], Geography.of(thinned(source.trend_class)), "")
+        caution = source.trend_class.attrs.get("comment", "")
+        return draw_map([trend_layer(source, {})], Geography.of(thinned(source.trend_class)), caution)
     flags = source.get("flags") if isinstance(source, xr.Dataset) else None
     values = source if isinstance(source, xr.DataArray) else source.get("chla", source.get("mean"))
     if values is None or values.ndim not in (2, 3) or values.size > MAX_PANELS * np.prod(values.shape[-2:]):
