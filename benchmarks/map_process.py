@@ -84,7 +84,7 @@ def main():
     print(f"{dict(cube.sizes)}, {list_needed_blocks(archive, cube):.0%} clear water")
     for name, peer, repeats in (
         ("decoding alone", "decode", 1),
-        ("odc-stac + ydf", "odc", 1),
+        ("odc-stac + ydf", "odc", 2),
         ("stackstac + scikit-learn", "stackstac", 1),
     ):
         usage[name] = min(time_process(PEERS, peer, archive, ours, theirs) for _ in range(repeats))
