@@ -5,6 +5,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -56,14 +57,22 @@ def _write_files(results: Place, folder: Path, daily: bool) -> None:
     period = datasets["trend"].attrs
     chla = chla_scale(thinned(datasets["seasons"]["mean"]).values)
     items = []
-    for name, dataset in datasets.items():
-        _write_netcdf(dataset, folder / f"{name}.nc")
-        assets = {
-            "netcdf": pystac.Asset(f"{name}.nc", dataset.attrs["title"], None, "application/netcdf", ["data"])
-        }
-        for key, layer, scale in _layers(name, dataset, chla, daily):
-            assets |= _write_cogs(_north_up(layer), scale, folder, f"{name}_{key}")
-        items.append(_item(name, dataset, assets, period))
+    with ThreadPoolExecutor(1) as beside:  # the NetCDF library takes one thread
+        written = [
+            beside.submit(_write_netcdf, dataset.copy(), folder / f"{name}.nc")
+            for name, dataset in datasets.items()
+        ]
+        for name, dataset in datasets.items():
+            assets = {
+                "netcdf": pystac.Asset(
+                    f"{name}.nc", dataset.attrs["title"], None, "application/netcdf", ["data"]
+                )
+            }
+            for key, layer, scale in _layers(name, dataset, chla, daily):
+                assets |= _write_cogs(_north_up(layer), scale, folder, f"{name}_{key}")
+            items.append(_item(name, dataset, assets, period))
+        for file in written:
+            file.result()
     collection = {"type": "FeatureCollection", "features": items}
     (folder / "items.json").write_text(json.dumps(collection, indent=1), encoding="utf-8")
 
