@@ -8,7 +8,7 @@ import xarray as xr
 from archive import BANDS, simulated_archive
 from harness import DATA, best_time, check, record, time_process
 from map_peers import LANDSAT_ASSETS
-from map_process import PEERS, time_map
+from map_process import PEERS, prepare_models, time_map
 from model_peers import LIBRARIES, PlainModel, oc3
 
 import chla_cloud as cc
@@ -24,6 +24,7 @@ models |= {
     "cnn": cc.train(simulated_matchups(BANDS, 150), kind="cnn"),
 }
 usage, saved = {}, DATA / "model.safetensors"
+time_map(archive, area, prepare_models(archive), DATA / "ours")  # fills the page cache
 for name in models:
     models[name].save(saved)
     time_map(archive, area, saved, DATA / "ours", mask_ready=True, last="2019-01-31")  # compiles its kernels
