@@ -185,6 +185,13 @@ def test_a_pass_that_the_vote_could_not_read_counts_once_it_can(lake):
     same_days(lake.mapped(), expected)
 
 
+def test_a_pixels_vote_does_not_depend_on_what_is_read_beside_it(lake):
+    scene = lake.scene()
+    scene["blue"][:, 10:] = -0.05  # impossible, but only read beside the land
+    lake.add("2022-06-01", scene)
+    assert (lake.mapped().surface[:, 13:] == 5).all()
+
+
 def test_status(lake):
     def state(**settings):
         return json.loads(chla("status", lake.job_file(**settings), "--json").stdout)

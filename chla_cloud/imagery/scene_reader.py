@@ -76,7 +76,7 @@ class SceneReader(ExitStack):
         if self._spectra.shape != (len(bands), *window.shape):
             self._spectra = np.empty((len(bands), *window.shape), "float32")
         spectra = self._spectra
-        kinds = np.zeros(window.shape, "uint16")
+        kinds, plain = np.zeros(window.shape, "uint16"), np.zeros(window.shape, bool)
         if main := quality_band(self.listed):
             quality = self._read_bits(main, window, NO_DATA)
             grow(quality, CLOUD | SHADOW, reach.cloud_growth)
@@ -84,9 +84,8 @@ class SceneReader(ExitStack):
             boxes = cover(needed, 0) if brief else []
             self._read_boxes({4: bands[4]}, window, boxes)
             for box in boxes:
-                plain = (spectra[4][box.slices] < GLINT_SWIR) & (quality[box.slices] == 0)
-                np.copyto(kinds[box.slices], SEEN, where=plain)
-                needed[box.slices] &= ~plain
+                plain[box.slices] = (spectra[4][box.slices] < GLINT_SWIR) & (quality[box.slices] == 0)
+                needed[box.slices] &= ~plain[box.slices]
             boxes = cover(needed, reach.spectral_margin)
         else:
             boxes = [Window(0, 0, *window.shape)]
@@ -96,6 +95,8 @@ class SceneReader(ExitStack):
             classify(spectra, (box.top, box.left, box.bottom, box.right), max_swir, kinds)
         if boxes and reach.object:
             mark_objects(spectra[4], kinds, reach.object)
+        if brief:  # last, so that a pixel's kind does not depend on what was read for its neighbours
+            np.copyto(kinds, SEEN, where=plain)
 
         if not main:
             quality = find_cloud_and_shadow(spectra[1], kinds, reach)

@@ -90,9 +90,8 @@ def _vote(
             try:
                 votes.add(look.result(), PASSES if tried < PASSES else MIN_VIEWS)
             except ReadError as error:
-                unread[passes[tried].day] = (
-                    error  # others stand in for it; mapping it will report the failure
-                )
+                # Other passes stand in for it; mapping it will report the failure.
+                unread[passes[tried].day] = error
     if unread and len(unread) == len(passes):
         raise unread[passes[0].day]
     return votes.result()
