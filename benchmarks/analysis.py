@@ -9,9 +9,9 @@ from archive import simulated_archive
 from harness import DATA, check, time_process
 
 import chla_cloud as cc
-from chla_cloud.catalog.scenes import Pass
-from chla_cloud.cube.cube import DAILY_ARRAYS, CubeWriter
-from chla_cloud.storage.output import holding
+from chla_cloud.sources.scenes import Pass
+from chla_cloud.store.cube import DAILY_ARRAYS, CubeWriter
+from chla_cloud.store.output import holding
 
 
 def build(folder, size, days):

@@ -8,10 +8,10 @@ from torch import nn
 
 import chla_cloud as cc
 from chla_cloud.demo.patches import simulated_matchups
+from chla_cloud.job.sensors import SENTINEL_2
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.recipes import Recipe
 from chla_cloud.models.validation import metrics, predict_rows
-from chla_cloud.sensors import SENTINEL_2
 
 BANDS = SENTINEL_2.bands
 

@@ -5,8 +5,8 @@ from harness import DATA, check, record, time_process
 from map_process import PEERS, prepare_models, time_map
 from slow_server import serving
 
-from chla_cloud.cube.water_store import WaterMask
-from chla_cloud.storage.places import place_of
+from chla_cloud.store.places import place_of
+from chla_cloud.store.water_mask import WaterMask
 
 archive, area = simulated_archive(shore=0.63)
 ours, model = DATA / "ours-remote", prepare_models(archive)

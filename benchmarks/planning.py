@@ -118,10 +118,10 @@ def plan(url):
     from types import SimpleNamespace
 
     import chla_cloud as cc
-    from chla_cloud.cube.mapping import share_out
-    from chla_cloud.cube.water_survey import plan_surveys
     from chla_cloud.imagery.grid import plan_grid
     from chla_cloud.imagery.reader import Masking
+    from chla_cloud.products.mapping import share_out
+    from chla_cloud.products.water import plan_surveys
 
     with tempfile.NamedTemporaryFile("w", suffix=".geojson") as area:
         print(shapely.to_geojson(COAST.buffer(0.25)), file=area, flush=True)

@@ -104,7 +104,7 @@ def init(
 ) -> None:
     """Write a commented job file."""
     with _reporting():
-        from chla_cloud.template import write_job_file
+        from chla_cloud.job.template import write_job_file
 
         write_job_file(
             path,
@@ -135,9 +135,9 @@ def catalog(
 ) -> None:
     """Index imagery on disk: USGS and ESA products, packed or not, and GeoTIFFs."""
     with _reporting():
-        from chla_cloud.ondisk.exports import Answers
-        from chla_cloud.ondisk.index import index_folder, write_index
-        from chla_cloud.report.text import describe_index
+        from chla_cloud.console import describe_index
+        from chla_cloud.sources.disk.geotiffs import Answers
+        from chla_cloud.sources.disk.index import index_folder, write_index
 
         index = index_folder(folder, Answers.typed(sensor, bands, scale, offset))
         write_index(index, output)
@@ -148,7 +148,7 @@ def catalog(
 def search(path: JobFile, as_json: AsJson = False) -> None:
     """List the passes by year and season, the gaps, and the size of the work. Reads no pixels."""
     with _reporting():
-        from chla_cloud.report.text import describe_search
+        from chla_cloud.console import describe_search
 
         _show(*describe_search(cc.search(cc.Job.load(path))), as_json)
 
@@ -176,7 +176,7 @@ def train(
 ) -> None:
     """Train and validate a model on the samples."""
     with _reporting():
-        from chla_cloud.steps.calibration_commands import train_job
+        from chla_cloud.products.calibration_commands import train_job
 
         job = cc.Job.load(path)
         model = train_job(job, kind and kind.lower())
@@ -201,8 +201,8 @@ def compare(
 ) -> None:
     """Validate many kinds of model side by side."""
     with _reporting():
-        from chla_cloud.report.text import describe_comparison
-        from chla_cloud.steps.calibration_commands import compare_job
+        from chla_cloud.console import describe_comparison
+        from chla_cloud.products.calibration_commands import compare_job
 
         sizes = patch_sizes.replace(",", " ").split()
         if not all(size.isdecimal() for size in sizes):
@@ -223,7 +223,7 @@ def compare(
 def explain(path: JobFile, as_json: AsJson = False) -> None:
     """Show which bands the job's model goes by, as SHAP values."""
     with _reporting():
-        from chla_cloud.steps.calibration_commands import explain_job
+        from chla_cloud.products.calibration_commands import explain_job
 
         job = cc.Job.load(path)
         sizes = explain_job(job).abs().mean().sort_values(ascending=False)
@@ -251,8 +251,8 @@ def analyse(
 ) -> None:
     """Work out trends, seasons, blooms and a verdict for each zone."""
     with _reporting():
-        from chla_cloud.steps.analysing import analyse_cube
-        from chla_cloud.storage.places import place_of
+        from chla_cloud.products.analysing import analyse_cube
+        from chla_cloud.store.places import place_of
 
         if path.is_dir() or path.suffix.lower() in (".nc", ".nc4", ".cdf", ".zarr"):
             output = output or f"{path.resolve().stem}-analysis"
@@ -288,7 +288,7 @@ def export(
 def status(path: JobFile, as_json: AsJson = False) -> None:
     """Show what is done, failed and stale. Changes nothing."""
     with _reporting():
-        from chla_cloud.report.text import describe_status
+        from chla_cloud.console import describe_status
 
         state = cc.status(cc.Job.load(path))
         _show(state, describe_status(state), as_json)

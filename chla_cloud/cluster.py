@@ -14,8 +14,8 @@ import dask.config
 from dask.system import CPU_COUNT
 
 from chla_cloud import __version__
+from chla_cloud.cpu_slots import computing
 from chla_cloud.errors import InputError, ReadError, UnfinishedError, redact
-from chla_cloud.turns import computing
 
 if TYPE_CHECKING:
     from distributed import Client

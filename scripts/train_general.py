@@ -15,13 +15,13 @@ import numpy as np
 import pandas as pd
 
 import chla_cloud as cc
+from chla_cloud.job.sensors import LANDSAT, SENTINEL_2, Sensor
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.domain import Domain
 from chla_cloud.models.features import Feature
 from chla_cloud.models.fitting import fit_regression
-from chla_cloud.models.storage import GENERAL_MODELS
+from chla_cloud.models.model_files import GENERAL_MODELS
 from chla_cloud.models.validation import interval_factors, make_folds, metrics
-from chla_cloud.sensors import LANDSAT, SENTINEL_2, Sensor
 
 GLORIA = "GLORIA (Lehmann et al. 2023, doi:10.1038/s41597-023-01973-y), CC BY 4.0"
 MACIEL = "Landsat Collection 2 matchups of Maciel, Pahlevan and Barbosa (2023), CC BY"

@@ -49,8 +49,8 @@ def web(tmp_path):
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    from chla_cloud.catalog import fetch
     from chla_cloud.imagery import files, network
+    from chla_cloud.sources import fetch
 
     monkeypatch.setattr(files, "RETRY_WAITS", (0.01, 0.01, 0.01))
     monkeypatch.setattr(network, "STALL_SECONDS", 1)

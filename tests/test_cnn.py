@@ -9,8 +9,8 @@ from support.lake import BANDS, Lake, chla, paint
 
 import chla_cloud as cc
 from chla_cloud.demo.patches import simulated_matchups
-from chla_cloud.models import cnn
-from chla_cloud.models.cnn_networks import PaperNet
+from chla_cloud.models.cnn import convolutional as cnn
+from chla_cloud.models.cnn.networks import PaperNet
 
 pytestmark = pytest.mark.xdist_group("cnn")
 TABLE = simulated_matchups(BANDS, 120)

@@ -9,8 +9,8 @@ import typer
 import yaml
 
 import chla_cloud as cc
-from chla_cloud.catalog.providers import Provider
 from chla_cloud.cli import app
+from chla_cloud.sources.providers import Provider
 
 DOCS = Path(__file__).parent.parent / "docs"
 

@@ -79,7 +79,7 @@ def test_a_broken_scene_fails_alone_and_is_tried_again(lake, damage):
 
 
 def test_a_job_past_the_limits_is_refused_with_its_size(lake, web, monkeypatch):
-    from chla_cloud.catalog import listing
+    from chla_cloud.sources import listing
 
     lake.add("2021-01-01")
     result = chla("run", lake.job_file(area=[-40, 0, 20, 50], catalog=f"{web.url}/items.json"))

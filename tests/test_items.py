@@ -6,11 +6,11 @@ from datetime import date
 
 import pytest
 
-from chla_cloud.catalog.items import UnusableItem, resolve_item
-from chla_cloud.catalog.listing import newest_versions
-from chla_cloud.catalog.providers import Provider, shipped_providers
-from chla_cloud.dates import solar_day
-from chla_cloud.sensors import LANDSAT, SENTINEL_2
+from chla_cloud.job.dates import solar_day
+from chla_cloud.job.sensors import LANDSAT, SENTINEL_2
+from chla_cloud.sources.items import UnusableItem, resolve_item
+from chla_cloud.sources.listing import newest_versions
+from chla_cloud.sources.providers import Provider, shipped_providers
 
 SAVED = Provider(url="saved.json")
 S2_FILES = "B01 B02 B03 B04 B05 B06 B07 B08 B8A B09 B11 B12 SCL"

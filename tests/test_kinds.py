@@ -7,11 +7,12 @@ import xarray as xr
 
 import chla_cloud as cc
 from chla_cloud.demo.coast import simulated_samples
-from chla_cloud.models import fitting, paper
+from chla_cloud.job.sensors import SENTINEL_2
+from chla_cloud.models import fitting
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.estimators import standardised
+from chla_cloud.models.studies import paper
 from chla_cloud.models.validation import make_folds
-from chla_cloud.sensors import SENTINEL_2
 
 BANDS = ("blue", "green", "red", "rededge1", "rededge2", "rededge3", "nir08", "swir16")
 

@@ -9,13 +9,13 @@ from support.lake import Lake, paint, water
 
 import chla_cloud as cc
 from chla_cloud import Flag
-from chla_cloud.cube.water_store import WaterMask
 from chla_cloud.demo.archive import write_cog
 from chla_cloud.demo.coast import Coast
 from chla_cloud.imagery.grid import Window
+from chla_cloud.imagery.masks.spatial import distance_to, grow
 from chla_cloud.imagery.reader import Masking, PassReader
 from chla_cloud.imagery.scene_reader import cover
-from chla_cloud.masks.spatial import distance_to, grow
+from chla_cloud.store.water_mask import WaterMask
 
 
 def speckle(seed, share, shape=(23, 31)):

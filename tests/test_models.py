@@ -13,9 +13,9 @@ from support.lake import simulated_model
 
 import chla_cloud as cc
 from chla_cloud.demo.coast import simulated_samples
+from chla_cloud.job.sensors import LANDSAT, SENTINEL_2
 from chla_cloud.models.features import Feature, compute_features, plan_features
-from chla_cloud.models.trees import in_whole_units, predict_trees, trees_from_sklearn
-from chla_cloud.sensors import LANDSAT, SENTINEL_2
+from chla_cloud.models.trees.boosted import in_whole_units, predict_trees, trees_from_sklearn
 
 
 def paper_values(table):

@@ -16,7 +16,7 @@ from support.lake import BANDS, Lake, paint, simulated_model, water
 import chla_cloud as cc
 from chla_cloud.demo.archive import write_cog
 from chla_cloud.imagery.grid import Grid, Window, transformer
-from chla_cloud.sensors import LANDSAT
+from chla_cloud.job.sensors import LANDSAT
 
 
 def oracle(job, cube, band, **options):

@@ -17,9 +17,9 @@ import xarray as xr
 from support.lake import Lake, chla, water
 
 import chla_cloud as cc
-from chla_cloud.cube.reading import ObservedDays
 from chla_cloud.demo.optics import water_reflectance
 from chla_cloud.imagery.grid import Window
+from chla_cloud.store.cube_reader import ObservedDays
 
 
 def passes_cf(path):

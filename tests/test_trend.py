@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import chla_cloud as cc
-from chla_cloud.analysis.order import ranked_pair
+from chla_cloud.stats.quantiles import ranked_pair
 
 MONTHS = pd.date_range("2015-01-15", periods=120, freq=pd.DateOffset(months=1))
 seeds = st.integers(0, 9999)

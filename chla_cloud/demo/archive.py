@@ -11,7 +11,7 @@ import rasterio
 import shapely
 
 from chla_cloud.imagery.grid import Grid, Window
-from chla_cloud.sensors import SENTINEL_2
+from chla_cloud.job.sensors import SENTINEL_2
 
 OFFSET_BEGINS = date(2022, 1, 25)
 

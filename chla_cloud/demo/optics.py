@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from chla_cloud.sensors import SENTINEL_2
+from chla_cloud.job.sensors import SENTINEL_2
 
 # Rounded textbook values, per band of Sentinel-2; Landsat's bands have the same names.
 _WATER_ABSORPTION = (0.007, 0.015, 0.062, 0.43, 0.70, 2.4, 2.6, 3.4, 4.6, 25, 700, 2000)  # 1/m

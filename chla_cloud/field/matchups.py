@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from chla_cloud.catalog.listing import Listing
 from chla_cloud.cluster import Workers
 from chla_cloud.errors import InputError, UnfinishedError
 from chla_cloud.field.pairing import SHOWN_WINDOWS, candidate_pairs, nearest_pairs, nightly, place_samples
 from chla_cloud.field.patches import PATCH, Cutter, Patches, fetch_patches
-from chla_cloud.flags import FLOATING_ALGAE, NOT_WATER, has_value
-from chla_cloud.job import MatchupSettings
+from chla_cloud.job.flags import FLOATING_ALGAE, NOT_WATER, has_value
+from chla_cloud.job.sample_settings import MatchupSettings
 from chla_cloud.models.tables import patch_column
-from chla_cloud.storage.output import Output
+from chla_cloud.sources.listing import Listing
+from chla_cloud.store.output import Output
 
 COLUMNS = ["station", "time", "lon", "lat", "chla", "censored", "date", "days_apart", "hours_apart"]
 # In the order in which they are applied. A sample counts under the last rule that any of its passes reached.

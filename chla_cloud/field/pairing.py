@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from chla_cloud.catalog.scenes import Pass
 from chla_cloud.errors import InputError
 from chla_cloud.imagery.grid import Grid, transformer
-from chla_cloud.job import MatchupSettings
+from chla_cloud.job.sample_settings import MatchupSettings
+from chla_cloud.sources.scenes import Pass
 
 SHOWN_WINDOWS = (0, 1, 3)  # days
 NIGHT = (22, 4)  # local solar hours

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from chla_cloud.catalog.scenes import Pass, demand
 from chla_cloud.cluster import Workers
 from chla_cloud.errors import ReadError
-from chla_cloud.flags import has_value
 from chla_cloud.imagery.grid import Window
 from chla_cloud.imagery.reader import Masking, PassReader
+from chla_cloud.job.flags import has_value
 from chla_cloud.progress import with_progress
-from chla_cloud.storage.output import Output
+from chla_cloud.sources.scenes import Pass, demand
+from chla_cloud.store.output import Output
 
 log = logging.getLogger(__name__)
 

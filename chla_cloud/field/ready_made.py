@@ -9,7 +9,7 @@ from chla_cloud.field.columns import chla_rank
 from chla_cloud.field.sheets import read_sheets
 from chla_cloud.field.times import local_times
 from chla_cloud.field.values import decimal_mark, quantities, unit_factor, unit_in
-from chla_cloud.sensors import Sensor
+from chla_cloud.job.sensors import Sensor
 
 MIN_BANDS = 3
 

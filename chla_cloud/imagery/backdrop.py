@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chla_cloud.catalog.scenes import Scene
 from chla_cloud.imagery.files import RasterFile
 from chla_cloud.imagery.grid import Grid
 from chla_cloud.imagery.offset import settle_offset
+from chla_cloud.sources.scenes import Scene
 
 BANDS = ("red", "green", "blue")
 VIEWS = 3  # their median is free of most cloud

@@ -13,13 +13,13 @@ from affine import Affine
 from rasterio.errors import RasterioError
 from rasterio.vrt import WarpedVRT
 
-from chla_cloud.catalog.scenes import Source
+from chla_cloud.caching import unlocked_cached_property
+from chla_cloud.cpu_slots import waiting
 from chla_cloud.errors import ReadError, redact
 from chla_cloud.imagery.blocks import Blocks, Extent, Piece, Ranges, is_plain
 from chla_cloud.imagery.network import connection, fetch_ranges, gdal_address, gdal_options
-from chla_cloud.ondisk.archives import gdal_path
-from chla_cloud.remembered import remembered
-from chla_cloud.turns import waiting
+from chla_cloud.sources.disk.archives import gdal_path
+from chla_cloud.sources.scenes import Source
 
 Result = TypeVar("Result")
 
@@ -47,18 +47,18 @@ class RasterFile(ExitStack):
         self._blocks: dict[int, Blocks | None] = {}
         self._has_failed = False
 
-    @remembered
+    @unlocked_cached_property
     def layout(self) -> Layout:
         crs, transform, shape = self._attempt(lambda file: (file.crs, file.transform, file.shape))
         if not crs:
             raise ReadError(f"{redact(self._href)} has no coordinate system")
         return Layout(crs.to_string(), transform, shape)
 
-    @remembered
+    @unlocked_cached_property
     def nodata(self) -> float | None:
         return self._datasets[1].nodata if 1 in self._datasets else self._attempt(lambda file: file.nodata)
 
-    @remembered
+    @unlocked_cached_property
     def overviews(self) -> list[int]:
         """The factors of the overviews that are safe to average from.
 

@@ -12,9 +12,9 @@ import pyproj
 import shapely
 from affine import Affine
 
-from chla_cloud.catalog.scenes import Scene
 from chla_cloud.imagery.files import RasterFile
-from chla_cloud.limits import require_pixels
+from chla_cloud.job.limits import require_pixels
+from chla_cloud.sources.scenes import Scene
 
 TILE = 1024  # pixels; the unit of masking, and of storage
 

@@ -7,11 +7,11 @@ import dask.array
 import numpy as np
 import xarray as xr
 
-from chla_cloud.catalog.scenes import Pass
-from chla_cloud.flags import flag_attributes, has_value
 from chla_cloud.imagery.grid import TILE, Window
 from chla_cloud.imagery.reader import Masking, PassReader
-from chla_cloud.sensors import Sensor
+from chla_cloud.job.flags import flag_attributes, has_value
+from chla_cloud.job.sensors import Sensor
+from chla_cloud.sources.scenes import Pass
 
 CHUNK = 2 * TILE  # the source blocks at a chunk's edge are decoded again for its neighbours
 

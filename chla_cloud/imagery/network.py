@@ -14,9 +14,9 @@ from dask.system import CPU_COUNT
 from obstore.exceptions import BaseError
 from obstore.store import HTTPStore
 
-from chla_cloud.catalog.providers import Storage
+from chla_cloud.cpu_slots import waiting
 from chla_cloud.imagery.blocks import Ranges
-from chla_cloud.turns import waiting
+from chla_cloud.sources.providers import Storage
 
 STALL_SECONDS = 30
 JOINED_GAP = 2**14  # bytes between two blocks that cost less than a request

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from chla_cloud.catalog.scaling import S2_OFFSET
-from chla_cloud.catalog.scenes import Scene
 from chla_cloud.imagery.files import RasterFile
+from chla_cloud.sources.scaling import S2_OFFSET
+from chla_cloud.sources.scenes import Scene
 
 SAMPLE_WIDTH = 340  # pixels; a 20 m tile has an overview of this size
 

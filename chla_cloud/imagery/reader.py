@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from chla_cloud.catalog.scenes import Pass
-from chla_cloud.flags import BRIGHT, NO_DATA, has_value
 from chla_cloud.imagery.grid import Grid, Window
+from chla_cloud.imagery.masks.spatial import Reach, grow
+from chla_cloud.imagery.masks.spectral import combine, mask_bands
 from chla_cloud.imagery.scene_reader import SceneReader, View, quality_band
-from chla_cloud.job import Job
-from chla_cloud.masks.spatial import Reach, grow
-from chla_cloud.masks.spectral import combine, mask_bands
-from chla_cloud.masks.surface import Surface, apply_surface, flag_own_shoreline, is_mapped
+from chla_cloud.imagery.water.surface import Surface, apply_surface, flag_own_shoreline, is_mapped
+from chla_cloud.job.flags import BRIGHT, NO_DATA, has_value
+from chla_cloud.job.job import Job
+from chla_cloud.sources.scenes import Pass
 
 
 @dataclass(frozen=True)

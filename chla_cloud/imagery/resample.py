@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from chla_cloud.catalog.scenes import Source
 from chla_cloud.imagery.blocks import Piece
 from chla_cloud.imagery.files import RasterFile
 from chla_cloud.imagery.grid import Grid, Window
 from chla_cloud.imagery.placement import Placement, best_placement, placement
 from chla_cloud.jit import kernel
+from chla_cloud.sources.scenes import Source
 
 
 def read_values(

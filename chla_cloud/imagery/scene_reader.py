@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chla_cloud.catalog.scenes import Scene
+from chla_cloud.caching import unlocked_cached_property
 from chla_cloud.errors import ReadError
-from chla_cloud.flags import CLOUD, NO_DATA, SHADOW
 from chla_cloud.imagery.files import RasterFile
 from chla_cloud.imagery.grid import Grid, Window
+from chla_cloud.imagery.masks.quality import REJECTS, TABLES
+from chla_cloud.imagery.masks.spatial import Reach, find_cloud_and_shadow, grow, mark_objects
+from chla_cloud.imagery.masks.spectral import GLINT_SWIR, SEEN, classify
 from chla_cloud.imagery.network import side_by_side
 from chla_cloud.imagery.offset import settle_offset
 from chla_cloud.imagery.resample import fetch_values, read_bits, read_values
-from chla_cloud.masks.quality import REJECTS, TABLES
-from chla_cloud.masks.spatial import Reach, find_cloud_and_shadow, grow, mark_objects
-from chla_cloud.masks.spectral import GLINT_SWIR, SEEN, classify
-from chla_cloud.remembered import remembered
+from chla_cloud.job.flags import CLOUD, NO_DATA, SHADOW
+from chla_cloud.sources.scenes import Scene
 
 MAIN_QUALITY_BANDS = ("scl", "qa_pixel")
 STRIP_ROWS = 256  # about the smallest block that providers use
@@ -49,7 +49,7 @@ class SceneReader(ExitStack):
         self._files: dict[str, RasterFile] = {}
         self._spectra = np.empty(0, "float32")  # fresh memory for each view would cost as much as filling it
 
-    @remembered
+    @unlocked_cached_property
     def scene(self) -> Scene:
         return settle_offset(self.listed)
 

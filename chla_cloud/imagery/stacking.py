@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from chla_cloud.catalog.scenes import Pass
 from chla_cloud.errors import InputError
 from chla_cloud.imagery.grid import TILE, Grid, Window
 from chla_cloud.imagery.lazy import pass_coordinates
 from chla_cloud.imagery.scene_reader import SceneReader
-from chla_cloud.sensors import Sensor
+from chla_cloud.job.sensors import Sensor
+from chla_cloud.sources.scenes import Pass
 
 
 def stack_passes(passes: Sequence[Pass], sensor: Sensor, bands: Sequence[str], grid: Grid) -> xr.DataArray:

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from chla_cloud.errors import InputError
+from chla_cloud.job.sensors import Sensor
 from chla_cloud.models.features import Feature, compute_features, plan_features
 from chla_cloud.models.tables import band_labels, numbers, require_bands, table_patches, table_spectra
-from chla_cloud.sensors import Sensor
 
 log = logging.getLogger(__name__)
 

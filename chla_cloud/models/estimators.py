@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from chla_cloud.jit import kernel
+from chla_cloud.job.sensors import SENSORS
 from chla_cloud.models.features import Feature, FeaturePlan, compute_features, plan_features
-from chla_cloud.models.forest import walk_forest
-from chla_cloud.models.trees import SPLITS, Trees, in_whole_units, predict_trees
-from chla_cloud.sensors import SENSORS
+from chla_cloud.models.trees.boosted import SPLITS, Trees, in_whole_units, predict_trees
+from chla_cloud.models.trees.forest import walk_forest
 
 ROWS_AT_A_TIME = 1024
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32
 
 from chla_cloud.jit import kernel
-from chla_cloud.sensors import Sensor
+from chla_cloud.job.sensors import Sensor
 
 # Each with the way that it is written.
 OPERATIONS = {

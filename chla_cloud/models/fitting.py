@@ -19,7 +19,7 @@ from chla_cloud.models.estimators import (
     standardised,
 )
 from chla_cloud.models.features import Feature
-from chla_cloud.models.trees import DEPTH, sklearn_nodes, trees_from_sklearn, trees_from_xgboost
+from chla_cloud.models.trees.boosted import DEPTH, sklearn_nodes, trees_from_sklearn, trees_from_xgboost
 
 Arrays = dict[str, np.ndarray]
 

@@ -13,13 +13,13 @@ import safetensors.numpy
 
 from chla_cloud.display import html_summary
 from chla_cloud.errors import InputError
-from chla_cloud.flags import BAD_REFLECTANCE, FLOATING_ALGAE, NO_VALUE, UNLIKE_TRAINING, has_value
 from chla_cloud.jit import copy_values, kernel
+from chla_cloud.job.flags import BAD_REFLECTANCE, FLOATING_ALGAE, NO_VALUE, UNLIKE_TRAINING, has_value
+from chla_cloud.job.sensors import SENSORS
 from chla_cloud.models.domain import Domain
 from chla_cloud.models.estimators import Estimator
 from chla_cloud.models.tables import table_patches, table_spectra
-from chla_cloud.sensors import SENSORS
-from chla_cloud.storage.places import place_of
+from chla_cloud.store.places import place_of
 
 FORMAT_VERSION = 1
 METADATA_KEY = "chla_cloud"

@@ -11,12 +11,12 @@ import numpy as np
 import xarray as xr
 
 from chla_cloud.errors import InputError
-from chla_cloud.flags import NO_VALUE, NOT_WATER, flag_attributes
-from chla_cloud.masks.quality import TABLES
-from chla_cloud.masks.spectral import SEEN, classify, combine, mask_bands, screen_values
+from chla_cloud.imagery.masks.quality import TABLES
+from chla_cloud.imagery.masks.spectral import SEEN, classify, combine, mask_bands, screen_values
+from chla_cloud.job.flags import NO_VALUE, NOT_WATER, flag_attributes
+from chla_cloud.job.sensors import SENSORS, find_sensor
 from chla_cloud.models.model import Model
 from chla_cloud.models.tables import band_labels, refuse_stored_values, require_bands
-from chla_cloud.sensors import SENSORS, find_sensor
 
 PIXELS_AT_A_TIME = 2**18
 

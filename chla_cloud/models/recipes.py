@@ -6,14 +6,14 @@ from itertools import combinations
 import numpy as np
 
 from chla_cloud.errors import InputError, suggest
-from chla_cloud.models import paper
 from chla_cloud.models.blend import fit_blend
-from chla_cloud.models.cnn import CNN_KINDS, require_torch
+from chla_cloud.models.cnn.convolutional import CNN_KINDS, require_torch
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.estimators import BoostedTrees, Estimator
 from chla_cloud.models.features import Feature, feature_library, paper_features, rich_features
 from chla_cloud.models.fitting import fit_regression
-from chla_cloud.models.published import ALGORITHMS, Published
+from chla_cloud.models.studies import paper
+from chla_cloud.models.studies.published import ALGORITHMS, Published
 
 REGRESSIONS = (
     "single-band",
@@ -69,7 +69,7 @@ class Recipe:
         if self.kind in ALGORITHMS:
             return Published.named(self.kind, data.sensor.name)
         if self.kind in CNN_KINDS:
-            from chla_cloud.models.cnn_training import fit_cnn
+            from chla_cloud.models.cnn.optimisation import fit_cnn
 
             return fit_cnn(self.kind, data, self.patch_size, self.epochs, self.seed, self.device)
         if self.kind not in paper.GRIDS:

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.lib.recfunctions import unstructured_to_structured
 
 from chla_cloud.errors import InputError
-from chla_cloud.masks.spectral import HIGHEST_REFLECTANCE
-from chla_cloud.sensors import Sensor
+from chla_cloud.imagery.masks.spectral import HIGHEST_REFLECTANCE
+from chla_cloud.job.sensors import Sensor
 
 
 def band_labels(labels: Iterable[Any], sensor: Sensor) -> dict[str, Any]:

@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 
 from chla_cloud.errors import InputError
+from chla_cloud.job.sensors import sensor_named
 from chla_cloud.models.blend import FEW_SAMPLES, imitate
-from chla_cloud.models.cnn import has_torch
+from chla_cloud.models.cnn.convolutional import has_torch
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.domain import Domain
 from chla_cloud.models.estimators import BoostedTrees
 from chla_cloud.models.features import paper_features
 from chla_cloud.models.model import Model
-from chla_cloud.models.published import ALGORITHMS
+from chla_cloud.models.model_files import load_model
 from chla_cloud.models.recipes import Recipe
-from chla_cloud.models.storage import load_model
+from chla_cloud.models.studies.published import ALGORITHMS
 from chla_cloud.models.tables import band_labels
 from chla_cloud.models.validation import (
     MIN_GAIN,
@@ -27,7 +28,6 @@ from chla_cloud.models.validation import (
     predict_held_out,
     summarise,
 )
-from chla_cloud.sensors import sensor_named
 
 log = logging.getLogger(__name__)
 

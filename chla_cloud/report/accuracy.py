@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from chla_cloud.models.comparison import Comparison
+from chla_cloud.models.studies.comparison import Comparison
 from chla_cloud.report.calibration_figures import draw_predictions, draw_shap, draw_spectra
 from chla_cloud.report.picture import Picture
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
-from chla_cloud.flags import NO_VALUE, Flag
+from chla_cloud.job.flags import NO_VALUE, Flag
 from chla_cloud.report.picture import Picture
 
 FATES = {

@@ -10,9 +10,9 @@ import pandas as pd
 import shapely
 from matplotlib.colors import LogNorm, to_hex
 
-from chla_cloud.analysis.geography import Geography
 from chla_cloud.report.layers import LAND, OUTSIDE, Layer, marked
 from chla_cloud.report.wording import sentence
+from chla_cloud.stats.geography import Geography
 
 LEVELS = 240  # of values; the marks come after them
 LAYER_BYTES = 6_000_000  # all together, before base64

@@ -19,15 +19,15 @@ import xarray as xr
 from matplotlib.colors import ListedColormap, Normalize
 from rasterio.warp import transform_bounds
 
-from chla_cloud.analysis.geography import spatial_dims
-from chla_cloud.cube.reading import open_cube
-from chla_cloud.cube.stores import CUBE, SEASONS, SUMMARY, TREND, open_dataset
 from chla_cloud.errors import InputError
-from chla_cloud.job import Job
+from chla_cloud.job.job import Job
 from chla_cloud.report.colours import CLASS_COLOURS, Scale, chla_scale, share_scale, trend_scale
 from chla_cloud.report.layers import thinned
-from chla_cloud.storage.output import holding
-from chla_cloud.storage.places import Place, place_of
+from chla_cloud.stats.geography import spatial_dims
+from chla_cloud.store.cube_reader import open_cube
+from chla_cloud.store.output import holding
+from chla_cloud.store.places import Place, place_of
+from chla_cloud.store.zarr_layout import CUBE, SEASONS, SUMMARY, TREND, open_dataset
 
 LEVELS = 255  # of a colour table; the last entry is no data
 PROJECTION = "https://stac-extensions.github.io/projection/v2.0.0/schema.json"

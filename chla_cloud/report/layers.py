@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from chla_cloud.analysis.fill import fill_gaps
-from chla_cloud.analysis.geography import Geography, spatial_dims
-from chla_cloud.analysis.trend import CLASSES
-from chla_cloud.cube.reading import open_cube
-from chla_cloud.cube.stores import SEASONS, SUMMARY, TREND, WATER, open_dataset
-from chla_cloud.flags import CLOUD, NO_DATA, NO_VALUE, NOT_WATER, SHADOW
-from chla_cloud.masks.surface import Surface, is_mapped, is_water
+from chla_cloud.imagery.water.surface import Surface, is_mapped, is_water
+from chla_cloud.job.flags import CLOUD, NO_DATA, NO_VALUE, NOT_WATER, SHADOW
 from chla_cloud.report import colours
 from chla_cloud.report.colours import CLASS_COLOURS, Scale
-from chla_cloud.storage.places import Place
+from chla_cloud.stats.fill import fill_gaps
+from chla_cloud.stats.geography import Geography, spatial_dims
+from chla_cloud.stats.trend import CLASSES
+from chla_cloud.store.cube_reader import open_cube
+from chla_cloud.store.places import Place
+from chla_cloud.store.zarr_layout import SEASONS, SUMMARY, TREND, WATER, open_dataset
 
 MAX_PIXELS_ACROSS = 1600
 CHLA_UNIT = "mg/m³"

@@ -11,10 +11,10 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import NullFormatter
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from chla_cloud.analysis.geography import Geography
+from chla_cloud.job.vectors import METRES_A_DEGREE
 from chla_cloud.report.layers import OUTSIDE, Atlas, Layer, Mark, marked
 from chla_cloud.report.picture import Picture
-from chla_cloud.vectors import METRES_A_DEGREE
+from chla_cloud.stats.geography import Geography
 
 FILLED = "#ff7f0e"  # shows on the darkest green too
 WIDTH = 8  # inches

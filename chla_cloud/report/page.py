@@ -18,9 +18,8 @@ from markupsafe import Markup
 from PIL import Image
 
 from chla_cloud import __version__
-from chla_cloud.cube.stores import CLASS_AREAS, MASKED, ZONE_DAYS, ZONE_TRENDS
 from chla_cloud.imagery.grid import Grid
-from chla_cloud.job import Job
+from chla_cloud.job.job import Job
 from chla_cloud.models.model import Model
 from chla_cloud.report import charts, wording
 from chla_cloud.report.accuracy import Accuracy
@@ -28,7 +27,8 @@ from chla_cloud.report.explorer import encode_layers, encode_zones
 from chla_cloud.report.layers import Atlas
 from chla_cloud.report.maps import draw_map
 from chla_cloud.report.picture import Picture
-from chla_cloud.storage.tables import read_table
+from chla_cloud.store.csv_files import read_table
+from chla_cloud.store.zarr_layout import CLASS_AREAS, MASKED, ZONE_DAYS, ZONE_TRENDS
 
 RECENT_PASSES, ZONES_FIRST = 4, 8
 MAX_SAMPLES = 60_000  # drawn on the series; more, as from sondes, become daily medians

@@ -39,7 +39,7 @@ def test_an_installed_package_runs_the_demo(programs, tmp_path, source):
     call(programs / "chla", "demo", folder=tmp_path)
     assert (tmp_path / "chla-demo/out/report.html").exists()
     check = (
-        "import chla_cloud as cc, pandas; from chla_cloud.catalog.providers import shipped_providers;"
+        "import chla_cloud as cc, pandas; from chla_cloud.sources.providers import shipped_providers;"
         "print(pandas.__version__[0], len(shipped_providers()), cc.load_model('general', sensor='landsat').kind)"
     )
     assert call(programs / "python", "-c", check, folder=tmp_path).split() == ["3", "5", "general"]

@@ -14,7 +14,7 @@ from support.lake import Lake, same_days
 from support.services import with_empty_disk
 
 import chla_cloud as cc
-from chla_cloud.storage.places import place_of
+from chla_cloud.store.places import place_of
 
 
 class Story:

@@ -9,8 +9,8 @@ import xarray as xr
 from support.lake import chla, same_days
 
 import chla_cloud as cc
-from chla_cloud.storage.lease import Lease
-from chla_cloud.storage.places import place_of
+from chla_cloud.store.lease import Lease
+from chla_cloud.store.places import place_of
 
 SERVERS = pytest.mark.parametrize("bucket", ["moto", "seaweedfs"], indirect=True)
 

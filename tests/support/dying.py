@@ -7,10 +7,10 @@ import signal
 import sys
 
 import chla_cloud as cc
-from chla_cloud.cube import mapping
-from chla_cloud.steps import pipeline  # noqa: F401 (loaded once, before the forks)
-from chla_cloud.storage.lease import Lease
-from chla_cloud.storage.output import Output
+from chla_cloud.products import chain as pipeline  # noqa: F401 (loaded once, before the forks)
+from chla_cloud.products import mapping
+from chla_cloud.store.lease import Lease
+from chla_cloud.store.output import Output
 
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["support.dying", "chla_cloud.report.maps"])

@@ -1,1 +1,0 @@
-"""Statistics along the time dimension of any DataArray."""

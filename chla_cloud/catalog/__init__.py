@@ -1,1 +1,0 @@
-"""From a STAC search to the passes that a job maps."""

@@ -1,0 +1,154 @@
+"""Results in words."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from chla_cloud.imagery.grid import plan_grid
+from chla_cloud.sources.disk.index import Index
+from chla_cloud.sources.listing import Listing
+from chla_cloud.store.csv_files import read_table
+from chla_cloud.store.places import Place
+from chla_cloud.store.zarr_layout import CLASS_AREAS, TREND, ZONE_TRENDS, open_store
+
+ZONES_SHOWN = 20
+
+
+def describe_search(listing: Listing) -> tuple[dict[str, Any], str]:
+    grid = plan_grid(listing.area, listing.scenes, listing.job.pixel_size)
+    summary: dict[str, Any] = listing.summary() | {
+        "grid": {"crs": grid.crs, "resolution": grid.pixel_size, "height": grid.height, "width": grid.width},
+        "pixels": grid.height * grid.width * len(listing),
+    }
+    table = pd.DataFrame(summary["per_year"]).T
+    lines = [
+        f"{len(listing)} passes in {summary['items']} items, from {listing[0].day} to {listing[-1].day}.",
+        table.to_string(),
+        *(f"Left out, {reason}: {count}" for reason, count in summary["left_out"].items()),
+        f"Grid: {grid.width} x {grid.height} pixels of {grid.pixel_size:g} m in {grid.crs}; "
+        f"{summary['pixels'] / 1e6:,.1f} million over all passes, before land and cloud are skipped.",
+    ]
+    return summary, "\n".join(lines)
+
+
+def describe_index(index: Index, path: Path) -> tuple[dict[str, Any], str]:
+    properties = [item["properties"] for item in index.items]
+    layers = [band for item in index.items for asset in item["assets"].values() for band in asset["bands"]]
+    scaling = Counter(
+        f"value x {band['raster:scale']:g}"
+        + (f" {band['raster:offset']:+g}" if "raster:offset" in band else ", offset by scene")
+        for band in layers
+        if band["name"] == "green"
+    )
+    boxes = np.array([item["bbox"] for item in index.items])
+    summary: dict[str, Any] = {
+        "path": str(path),
+        "items": len(properties),
+        "platforms": dict(Counter(own["platform"] for own in properties)),
+        "dates": [properties[0]["datetime"][:10], properties[-1]["datetime"][:10]],
+        "area": np.round([*boxes.min(axis=0)[:2], *boxes.max(axis=0)[2:]], 4).tolist(),
+        "bands": list(dict.fromkeys(band["name"] for band in layers if " " not in band["name"])),
+        "scaling": dict(scaling),
+        "skipped": {str(file): reason for file, reason in index.skipped.items()},
+    }
+    lines = [
+        f"Scenes from {' to '.join(summary['dates'])}: "
+        + ", ".join(f"{n} {name}" for name, n in summary["platforms"].items())
+        + ".",
+        f"They span {summary['area']}.",
+        f"Bands: {', '.join(summary['bands'])}.",
+        *(f"Reflectance is {rule} in {count}." for rule, count in scaling.items()),
+        *(f"Skipped {count}: {reason}." for reason, count in Counter(index.skipped.values()).items()),
+        f"Wrote {path}. Put `catalog: {path}` in the job.",
+    ]
+    return summary, "\n".join(lines)
+
+
+def describe_trends(output: Place, verdicts: pd.DataFrame) -> str:
+    areas = read_table(output / CLASS_AREAS)
+    lines = [comment] if (comment := open_store(output / TREND).attrs.get("comment")) else []
+    if areas.area_km2[1:].sum():
+        shown = areas[areas.share >= 0.005]
+        lines.append(
+            "Pixels: "
+            + ", ".join(
+                f"{row.trend_class.replace('_', ' ')} {row.area_km2:,.1f} km²" for row in shown.itertuples()
+            )
+            + "."
+        )
+    if significant := areas.area_km2[2:].sum():
+        left = areas.area_after_fdr_km2.sum() / significant
+        lines.append(f"False-discovery control leaves {left:.0%} of the significant area.")
+    lines += [
+        f"{row.zone}: {row.verdict.upper()}; {row.reason}." for row in verdicts[:ZONES_SHOWN].itertuples()
+    ]
+    if len(verdicts) > ZONES_SHOWN:
+        lines.append(f"{ZONE_TRENDS} has the other {len(verdicts) - ZONES_SHOWN} zones.")
+    return "\n".join(map(str, lines))
+
+
+def describe_status(state: dict[str, Any]) -> str:
+    last = f", the last on {state['last_day']}" if state["last_day"] else ""
+    lines = [f"Cube: {state['cube']}. It holds {state['observed']} passes{last}."]
+    if state["changed"]:
+        lines.append(f"  The job's {' and '.join(state['changed'])} changed: it needs --reprocess.")
+    if state["rebuilding"]:
+        lines.append("  A new cube is being built beside it. The next run goes on with that.")
+    if "search_error" in state:
+        lines.append(f"  {state['search_error']}")
+    for key, words in (("due", "To map"), ("excluded", "To take out")):
+        if days := state[key]:
+            lines.append(f"  {words}: {len(days)} ({', '.join(days[:5])}{', ...' * (len(days) > 5)})")
+    lines += [f"  Failed on {day}: {reason}" for day, reason in list(state["failed"].items())[:ZONES_SHOWN]]
+    lines += [f"{step.capitalize()}: {state[step]}." for step in ("analysis", "report") if step in state]
+    lines.append(f"Last run: {state['last_run'] or 'none has ended'}.")
+    return "\n".join(lines + ["A run is writing now, or was interrupted."] * state["busy_or_interrupted"])
+
+
+def describe_matchups(summary: dict[str, Any]) -> str:
+    windows = ", ".join(f"{count} within {days}" for days, count in summary["by_window_days"].items())
+    lines = [
+        f"{summary['matchups']} matchups from {summary['samples']} samples.",
+        *(f"  {count:6} {rule}" for rule, count in summary["removed"].items() if count),
+        f"By days from a pass, there would be {windows}.",
+        "By season: " + ", ".join(f"{name} {count}" for name, count in summary["by_season"].items()) + ".",
+    ]
+    for what in ("season", "zone"):
+        if empty := [name for name, count in summary[f"by_{what}"].items() if not count]:
+            more = f" and {len(empty) - 10} more" if len(empty) > 10 else ""
+            lines.append(f"Untested, for lack of matchups: the {what} {', '.join(empty[:10])}{more}.")
+    return "\n".join(lines)
+
+
+TABLE_TITLES = {
+    "statistics": "Measured Chl-a, mg/m3",
+    "outliers": "Box-plot outliers",
+    "features": "Features by correlation with Chl-a (the first ten)",
+    "feature_steps": "Features added one by one (chosen on all the rows, 10 random folds: optimistic)",
+    "grid_search": "Best of the grid search (likewise optimistic)",
+    "patch_sizes": "CNNs by patch size (random 70/30)",
+}
+
+
+def describe_comparison(tables: dict[str, pd.DataFrame]) -> str:
+    def shown(table: pd.DataFrame) -> str:
+        return table.to_string(
+            index=False, float_format=lambda value: f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+        )
+
+    parts = [
+        f"{title}\n{shown(tables[name][: 10 if name == 'features' else None])}"
+        for name, title in TABLE_TITLES.items()
+        if name in tables
+    ]
+    for split, table in tables["models"].groupby("split", sort=False):
+        caution = " (days leak between the parts: only for comparison with the papers)" * str(
+            split
+        ).startswith("random")
+        parts.append(f"Models on {split}{caution}\n{shown(table.drop(columns='split').sort_values('mdsa'))}")
+    return "\n\n".join(
+        [*parts, "mae and rmse are in mg/m3; mape (MRE), mdsa (median symmetric accuracy) and bias in %."]
+    )

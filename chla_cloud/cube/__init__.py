@@ -1,1 +1,0 @@
-"""The Zarr stores of the water mask and of daily Chl-a."""

@@ -1,0 +1,1 @@
+"""The fixed water mask: what each pixel is for the whole record."""

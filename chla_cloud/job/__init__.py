@@ -1,0 +1,1 @@
+"""The job file, sensors, quantities and flags: frozen values, validated once."""

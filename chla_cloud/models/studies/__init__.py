@@ -1,0 +1,1 @@
+"""Published algorithms, the two studies' procedures, and comparisons of models."""

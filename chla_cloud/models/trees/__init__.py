@@ -1,0 +1,1 @@
+"""Kernels that evaluate boosted trees and forests."""

@@ -1,1 +1,0 @@
-"""Imagery that is already on disk, described as STAC items."""

@@ -1,0 +1,1 @@
+"""From STAC providers and imagery on disk to passes."""

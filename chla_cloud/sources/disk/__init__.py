@@ -1,0 +1,1 @@
+"""Imagery on disk, described as STAC items."""

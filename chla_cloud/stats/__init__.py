@@ -1,0 +1,1 @@
+"""Statistics of arrays and tables. They know nothing of files or jobs."""

@@ -1,0 +1,25 @@
+"""The area of each trend class."""
+
+import dask
+import pandas as pd
+import xarray as xr
+
+from chla_cloud.stats.geography import Geography, spatial_dims
+from chla_cloud.stats.trend import CLASSES
+from chla_cloud.stats.verdicts import MAX_Q
+
+
+def class_areas(trend: xr.Dataset) -> pd.DataFrame:
+    """Each class's km² and share of the pixels with data, and the km² that false-discovery control leaves."""
+    row, _ = spatial_dims(trend)
+    per_pixel = xr.DataArray(Geography.of(trend.trend_class).areas[:, 0], dims=row)
+    masks = [(trend.trend_class == value) & (trend.n > 0) for value in range(len(CLASSES))]
+    masks += [mask & (trend.q_value < MAX_Q) for mask in masks]
+    areas = [
+        float(area)
+        for area in dask.compute(*((mask.sum(set(mask.dims) - {row}) * per_pixel).sum() for mask in masks))
+    ]
+    table = pd.DataFrame({"trend_class": CLASSES, "area_km2": areas[: len(CLASSES)]})
+    table["share"] = table.area_km2 / (table.area_km2.sum() or 1)
+    table["area_after_fdr_km2"] = pd.Series(areas[len(CLASSES) :])[2:]
+    return table
