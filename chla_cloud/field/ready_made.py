@@ -44,7 +44,7 @@ def read_ready_made(path: Path, sensor: Sensor, dayfirst: bool | None) -> pd.Dat
     named = {header.lower(): column for header, column in cells.items()}
     if "censored" in named:
         table["censored"] |= named["censored"].str.lower() == "true"
-    for name in named.keys() & {"station", "group"}:
+    for name in named.keys() & {"station", "group", "platform"}:
         table[name] = named[name]
     if dated := next((name for name in ("image_date", "date", "dates", "time") if name in named), None):
         table["date"] = local_times(named[dated], pd.Series("", table.index), dayfirst).day
