@@ -1,17 +1,18 @@
-"""A job's steps, in order, each done only when it is out of date."""
+"""A job's products, in order, and the loop that makes those that are out of date."""
 
 import json
 import logging
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Protocol
 
 from chla_cloud import __version__
 from chla_cloud.errors import UnfinishedError, redact
 from chla_cloud.job.job import Job
-from chla_cloud.job.vectors import job_zones
-from chla_cloud.products.calibration import MODEL_FILE, Calibration
+from chla_cloud.products.calibration import MODEL_FILE
 from chla_cloud.products.daily_cube import Update, update_cube
+from chla_cloud.products.key import State
 from chla_cloud.products.run import RUN_RECORD, Run
 from chla_cloud.sources.listing import Listing
 
@@ -19,6 +20,38 @@ log = logging.getLogger(__name__)
 
 LIBRARIES = ("numpy", "numba", "xarray", "dask", "zarr", "rasterio")
 FAILURES_SHOWN = 10
+
+
+class Product(Protocol):
+    """One link of the chain. It reads the products before it from the output folder."""
+
+    @property
+    def name(self) -> str:
+        """As `chla status` calls it."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The files and folders that it may write at the top of the output, the chief one first."""
+
+    def state(self, run: Run) -> State:
+        """Changes nothing, and never takes `run.output`. It is asked once those before it are stored."""
+
+    def update(self, run: Run) -> None:
+        """Make what is out of date. It is called only if the state is not "done"."""
+
+
+def bring_up_to_date(run: Run, products: Sequence[Product]) -> None:
+    output = run.output  # noqa: F841
+    for product in products:
+        if product.state(run).condition != "done":
+            product.update(run)
+
+
+def derived_products() -> tuple[Product, ...]:
+    """All that follows the cube. Mapping alone starts sooner without their libraries."""
+    from chla_cloud.products import analysing, reporting
+
+    return (*getattr(analysing, "PRODUCTS", ()), *getattr(reporting, "PRODUCTS", ()))
 
 
 def run(job: Job, *, reprocess: bool = False) -> dict[str, Any]:
@@ -35,11 +68,11 @@ def map(job: Job, *, reprocess: bool = False) -> dict[str, Any]:
 
 
 def _run_steps(job: Job, *, reprocess: bool, analysing: bool) -> dict[str, Any]:
-    with Run(job) as run:
-        calibration = Calibration(run)
+    with Run(job, reprocess=reprocess) as run:
+        calibration = run.calibration
         model_name, listing = calibration.model_name, run.listing
         if analysing:
-            job_zones(job)  # a wrong file is refused before the long work
+            _ = run.zones  # a wrong file is refused before the long work
         if not calibration.is_trained:
             listing.require_bands(calibration.given_model.bands, "the model")
         update = update_cube(
@@ -53,16 +86,20 @@ def _run_steps(job: Job, *, reprocess: bool, analysing: bool) -> dict[str, Any]:
         if update.in_place:
             run.output.write(MODEL_FILE, update.model.to_bytes())
             if analysing and update.observed:
-                from chla_cloud.products.analysing import (
-                    analyse_job,  # mapping alone starts sooner without them
-                )
-                from chla_cloud.products.reporting import update_report
-
-                analyse_job(calibration)
-                update_report(calibration)
+                _derive(run)
     if update.failed:
         raise UnfinishedError(_failure_message(update))
     return record
+
+
+def _derive(run: Run) -> None:
+    from chla_cloud.products import analysing, reporting
+
+    for module, step in ((analysing, "analyse_job"), (reporting, "update_report")):
+        if hasattr(module, "PRODUCTS"):
+            bring_up_to_date(run, module.PRODUCTS)
+        else:
+            getattr(module, step)(run.calibration)
 
 
 def _record(listing: Listing, update: Update) -> dict[str, Any]:

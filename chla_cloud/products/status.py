@@ -4,23 +4,18 @@ from typing import Any
 
 from chla_cloud.errors import InputError, UnfinishedError
 from chla_cloud.job.job import Job
-from chla_cloud.job.vectors import job_zones
-from chla_cloud.products.calibration import Calibration
+from chla_cloud.products.chain import derived_products
 from chla_cloud.products.daily_cube import changes, cube_recipe, is_being_rebuilt, passes_due
-from chla_cloud.products.records import job_record
-from chla_cloud.products.reporting import last_run, report_state
-from chla_cloud.products.results import inputs_digest, results_are_current
-from chla_cloud.products.run import Run
+from chla_cloud.products.run import Run, last_run
 from chla_cloud.store.cube import Cube
 from chla_cloud.store.cube_reader import Whereabouts
 from chla_cloud.store.output import STAGES, explaining
-from chla_cloud.store.zarr_layout import TREND
 
 
 def status(job: Job) -> dict[str, Any]:
     """The state of the `cube`, the `analysis` and the `report`, and the passes that are `due` or have `failed`."""
     with Run(job) as run, explaining(job.folder, InputError, "Check `output` and your credentials.", "read"):
-        folder, calibration = job.folder, Calibration(run)
+        folder, calibration = job.folder, run.calibration
         ran = last_run(job)
         recipe = cube_recipe(job, calibration.model_name)
         records = Whereabouts.of(folder).records
@@ -48,14 +43,11 @@ def status(job: Job) -> dict[str, Any]:
         if cube:
             is_stale = state["due"] or state["excluded"] or state["changed"] or state["rebuilding"]
             state["cube"] = "stale" if is_stale else "unknown" if state["due"] is None else "done"
-        state["analysis"] = _analysis_state(calibration) if observed else "missing"
-        report = report_state(job)
-        return state | {"report": "stale" if report == "done" and state["analysis"] != "done" else report}
-
-
-def _analysis_state(calibration: Calibration) -> str:
-    job = calibration.job
-    if not (job.folder / TREND).exists():
-        return "missing"
-    digest = inputs_digest(job_record(job), job, job_zones(job), calibration.samples_in_period)
-    return "done" if results_are_current(job.folder, digest) else "stale"
+        earlier = "done" if observed else "missing"
+        for product in derived_products():
+            if earlier == "done":
+                earlier = product.state(run).condition
+                state[product.name] = earlier
+            else:
+                state[product.name] = "stale" if (folder / product.names[0]).exists() else "missing"
+        return state
