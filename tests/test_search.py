@@ -8,6 +8,7 @@ from support.lake import chla
 from support.web import stac_api
 
 import chla_cloud as cc
+from chla_cloud.sources.listing import Reason
 
 
 def many_items(lake, days):
@@ -123,7 +124,9 @@ def test_reprocessed_items_count_once_but_split_datastrips_stay(lake):
         lake.add("2021-06-01", name=name, **properties, **{"s2:mgrs_tile": "31SED"})
     listing = cc.search(lake.job())
     assert [p.item_ids for p in listing] == [["SIMULATED_20210601_north", "SIMULATED_20210601_south"]]
-    assert listing.left_out == {"SIMULATED_20210601_old": "a duplicate of a newer product"}
+    assert listing.left_out == {
+        "SIMULATED_20210601_old": (Reason.superseded, "a duplicate of a newer product")
+    }
 
 
 def test_scenes_are_chosen_by_id_day_and_cloud(lake):

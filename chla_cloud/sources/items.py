@@ -15,6 +15,8 @@ from chla_cloud.sources.scenes import Scene, Source
 
 Json = dict[str, Any]
 
+SIMULATED = "chla:simulated"  # the property of an item whose pixels no satellite saw
+
 
 class UnusableItem(Exception):
     """The item is not a Level-2 scene of the job's sensor. The message is the reason."""
@@ -80,6 +82,7 @@ def resolve_item(
         corner=(transform[2], transform[5]) if transform else None,
         sources=sources,
         scaling="; ".join(sorted(reasons)),
+        simulated=properties.get(SIMULATED) is True,
     )
 
 

@@ -6,10 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from enum import Enum, auto
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 import shapely
@@ -31,6 +32,22 @@ log = logging.getLogger(__name__)
 GAP_DAYS = 120  # longer than a season
 
 
+class Reason(Enum):
+    """Why the search saw an item and left it out."""
+
+    outside_area = auto()
+    outside_dates = auto()
+    unusable = auto()  # another sensor, Level-1, or no bands
+    not_chosen = auto()  # by `scenes.include` or `scenes.exclude`
+    superseded = auto()
+    too_cloudy = auto()
+
+
+class LeftOut(NamedTuple):
+    reason: Reason
+    words: str  # the same, for the user
+
+
 @dataclass(frozen=True, repr=False)
 class Listing(Sequence[Pass]):
     """The passes of a job, in order of date."""
@@ -38,7 +55,7 @@ class Listing(Sequence[Pass]):
     job: Job
     area: shapely.Geometry
     passes: tuple[Pass, ...]
-    left_out: dict[str, str]  # item id: reason
+    left_out: dict[str, LeftOut]  # by item id
 
     def __len__(self) -> int:
         return len(self.passes)
@@ -122,7 +139,7 @@ class Listing(Sequence[Pass]):
             "items": len(self.scenes),
             "per_year": per_year,
             "gaps": [[str(start), str(end)] for start, end in self.gaps],
-            "left_out": dict(Counter(self.left_out.values())),
+            "left_out": dict(Counter(why.words for why in self.left_out.values()).most_common()),
         }
 
 
@@ -134,7 +151,7 @@ def search(job: Job) -> Listing:
     require_pixels(width * METRES_A_DEGREE, (north - south) * METRES_A_DEGREE, job.pixel_size)
     shapely.prepare(area)
     longitude = area.centroid.x
-    left_out: dict[str, str] = {}
+    left_out: dict[str, LeftOut] = {}
     by_day = defaultdict(list)
     for count, scene in enumerate(_scenes(job, area, longitude, left_out), start=1):
         by_day[solar_day(scene.time, longitude)].append(scene)
@@ -147,9 +164,9 @@ def search(job: Job) -> Listing:
         newest = newest_versions(allowed, preferred)
         kept = [scene for scene in newest if scene.cloud_cover <= job.scenes.max_cloud]
         for remaining, reason in (
-            (allowed, "not chosen by `scenes`"),
-            (newest, "a duplicate of a newer product"),
-            (kept, f"over {job.scenes.max_cloud:g}% cloud"),
+            (allowed, LeftOut(Reason.not_chosen, "not chosen by `scenes`")),
+            (newest, LeftOut(Reason.superseded, "a duplicate of a newer product")),
+            (kept, LeftOut(Reason.too_cloudy, f"over {job.scenes.max_cloud:g}% cloud")),
         ):
             for item_id in {scene.id for scene in scenes} - {scene.id for scene in remaining}:
                 left_out.setdefault(item_id, reason)
@@ -187,7 +204,9 @@ def _baseline_rank(scene: Scene) -> str:
     return scene.baseline if scene.baseline[:1].isdigit() else ""
 
 
-def _scenes(job: Job, area: shapely.Geometry, longitude: float, left_out: dict[str, str]) -> Iterator[Scene]:
+def _scenes(
+    job: Job, area: shapely.Geometry, longitude: float, left_out: dict[str, LeftOut]
+) -> Iterator[Scene]:
     provider = find_provider(job.catalog)
     seen = set()
     for item, base in fetch_items(provider, job.sensor, area, job.first_day, job.last_day):
@@ -196,13 +215,13 @@ def _scenes(job: Job, area: shapely.Geometry, longitude: float, left_out: dict[s
                 continue
             seen.add((item.get("collection"), item["id"]))
             if not area.intersects(footprint := item_footprint(item)):
-                left_out[item["id"]] = "outside the area"
+                left_out[item["id"]] = LeftOut(Reason.outside_area, "outside the area")
             elif not job.first_day <= solar_day(item_time(item), longitude) <= job.last_day:
-                left_out[item["id"]] = "outside the dates"
+                left_out[item["id"]] = LeftOut(Reason.outside_dates, "outside the dates")
             else:
                 yield resolve_item(item, SENSORS[job.sensor], provider, base, footprint)
         except UnusableItem as reason:
-            left_out[item["id"]] = str(reason)
+            left_out[item["id"]] = LeftOut(Reason.unusable, str(reason))
         except (KeyError, TypeError, ValueError, AttributeError, shapely.errors.ShapelyError) as error:
             raise InputError(
                 f"Item {item.get('id', 'without an id')} of {redact(base)} is not a valid STAC item "
@@ -212,7 +231,8 @@ def _scenes(job: Job, area: shapely.Geometry, longitude: float, left_out: dict[s
 
 def _why_empty(listing: Listing) -> str:
     job, centre = listing.job, listing.area.centroid
-    reasons = "; ".join(f"{n} {reason}" for reason, n in Counter(listing.left_out.values()).most_common())
+    counts = Counter(why.words for why in listing.left_out.values())
+    reasons = "; ".join(f"{count} {words}" for words, count in counts.most_common())
     return (
         f"No {job.sensor} scenes from {job.first_day} to {job.last_day} at longitude {centre.x:.2f}, "
         f"latitude {centre.y:.2f} in {redact(job.catalog)}"

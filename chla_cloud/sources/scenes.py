@@ -44,6 +44,9 @@ class Scene:
     corner: tuple[float, float] | None  # of its pixels, in that CRS
     sources: dict[str, Source] = field(repr=False)
     scaling: str  # the reason for the scale and offset
+    simulated: bool = False
+    # Older products of the same view, the best first. One is read if this one's files are missing.
+    twins: tuple["Scene", ...] = field(default=(), repr=False, compare=False)
 
     def __hash__(self) -> int:
         return hash((self.id, self.time))
