@@ -1,98 +1,142 @@
-"""Polygons from the job: the area, and the user's own layers."""
+"""Reading the user's vector files: the area, the masks and the zones."""
 
-import os
-from collections import defaultdict
+import logging
+import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import shapely
 
-from chla_cloud.errors import InputError
+from chla_cloud.errors import InputError, suggest
 
 if TYPE_CHECKING:
     import geopandas
 
-    from chla_cloud.job.job import Job
+log = logging.getLogger(__name__)
 
-NAME_COLUMNS = ("name", "zone", "bay", "lake", "waterbody", "label", "id")
-WHOLE_AREA = "whole area"
 METRES_A_DEGREE = 111_195
 EDGE_STEP = 0.02  # degrees; a long straight edge bends when it is projected
+PROJECTED_EDGE_STEP = 2000
+MAX_BYTES = 300_000_000
+MAX_FEATURES = 200_000
+MAX_VERTICES = 10_000_000
+CUT_DOWN = "Keep only the waters of this job, or simplify their outlines."
 
 
-def read_polygons(path: Path) -> "geopandas.GeoDataFrame":
-    """The polygons of any vector file, repaired where they cross themselves, in the file's own CRS."""
+def read_features(path: Path, layer: str | None = None) -> "geopandas.GeoDataFrame":
+    """Every feature of a vector file, in the file's own CRS."""
     import geopandas
+    import pandas as pd
     from pyogrio.errors import DataLayerError, DataSourceError
 
     if not path.exists():
         raise InputError(f"{path} does not exist. Paths are relative to the job file.")
     try:
-        frame = geopandas.read_file(path)
-    except (DataSourceError, DataLayerError, shapely.errors.GEOSException) as error:
+        if (size := _unpacked_size(path)) > MAX_BYTES:
+            raise InputError(
+                f"{path} holds {size / 1e6:,.0f} MB; the limit is {MAX_BYTES / 1e6:g}. {CUT_DOWN}"
+            )
+        layers = [
+            geopandas.read_file(path, layer=name, max_features=MAX_FEATURES + 1, on_invalid="fix")
+            for name in _layers_to_read(path, layer)
+        ]
+    except (DataSourceError, DataLayerError, zipfile.BadZipFile, UnicodeError) as error:
         raise InputError(
             f"Cannot read {path} as a vector file: {error} Save it as GeoJSON or GeoPackage."
         ) from None
-    if isinstance(frame, geopandas.GeoDataFrame):
-        frame = frame.set_geometry(frame.force_2d().make_valid(method="structure", keep_collapsed=False))
-        frame = frame[shapely.area(frame.geometry.values) > 0]
-    if not isinstance(frame, geopandas.GeoDataFrame) or frame.empty:
-        raise InputError(f"{path} holds no polygons. Draw the water as polygons, not points or lines.")
+    if not sum(map(len, layers)):
+        raise InputError(f"{path} holds no polygons, lines or points. Draw the water, and save it again.")
+    frame = pd.concat(layers, ignore_index=True)
+    if len(frame) > MAX_FEATURES:
+        raise InputError(f"{path} holds more than {MAX_FEATURES:,} features, the limit. {CUT_DOWN}")
     if frame.crs is None:
         raise InputError(f"{path} does not say its coordinate system. Save it with one (a .prj file).")
-    west, south, east, north = frame.total_bounds
-    if frame.crs.is_geographic and (max(-south, north) > 90 or max(-west, east) > 180):
-        raise InputError(
-            f"{path} has coordinates that are not longitude and latitude (x {west:g}, y {south:g}). "
-            "They are swapped, or projected: save the file with its true coordinate system."
-        )
     return frame
 
 
-def _in_degrees(frame: "geopandas.GeoDataFrame") -> "geopandas.GeoSeries":
-    return frame.segmentize(EDGE_STEP if frame.crs.is_geographic else 2000).to_crs(4326).make_valid()
+def _unpacked_size(path: Path) -> int:
+    if path.is_dir():
+        return sum(file.stat().st_size for file in path.iterdir())
+    if path.suffix.lower() in (".zip", ".kmz", ".shz"):
+        with zipfile.ZipFile(path) as archive:
+            return sum(member.file_size for member in archive.infolist())
+    return path.stat().st_size
+
+
+def _layers_to_read(path: Path, wanted: str | None) -> list[str]:
+    import pyogrio
+
+    names = [name for name, shape in pyogrio.list_layers(path) if shape]  # not tables, such as QGIS's styles
+    if wanted is not None:
+        if wanted not in names:
+            raise InputError(f"{path} has no layer '{wanted}'. {suggest(wanted, names)}")
+        return [wanted]
+    are_folders = path.suffix.lower() in (".kml", ".kmz")
+    if len(names) > 1 and not are_folders:
+        raise InputError(
+            f"{path} has {len(names)} layers: {', '.join(names)}. For zones, name one in the job, as in "
+            f"`zones: {{path: {path.name}, layer: {names[-1]}}}`. Otherwise save that layer as a file of its own."
+        )
+    return names
+
+
+def in_degrees(frame: "geopandas.GeoDataFrame", source: object) -> np.ndarray:
+    """The shapes in longitude and latitude, repaired where they cross themselves.
+
+    A shape that is missing or has collapsed comes back as None or empty. `source` names the file in errors.
+    """
+    from pyproj.exceptions import ProjError
+
+    shapes = frame.geometry.force_2d()
+    step = EDGE_STEP if frame.crs.is_geographic else PROJECTED_EDGE_STEP
+    corners = shapely.get_coordinates(shapes.values)
+    try:
+        placed = shapely.get_coordinates(shapes.to_crs(4326).values)
+    except ProjError:
+        raise InputError(
+            f"The coordinate system of {source}, {frame.crs.name}, is not tied to the globe. Save it in WGS 84."
+        ) from None
+    off_the_globe = ~(np.abs(placed) <= (180, 90)).all(axis=1)
+    if off_the_globe.any():
+        x, y = corners[off_the_globe][0]
+        raise InputError(
+            f"{source} has coordinates that are not longitude and latitude (x {x:g}, y {y:g}). "
+            "They are swapped, or projected: save the file with its true coordinate system."
+        )
+    if len(corners) + np.nansum(shapely.length(shapes.values)) / step > MAX_VERTICES:
+        raise InputError(f"{source} needs more than {MAX_VERTICES:,} vertices, the limit. {CUT_DOWN}")
+    repaired = shapes.make_valid(method="structure", keep_collapsed=False)
+    return repaired.segmentize(step).to_crs(4326).make_valid().to_numpy()
 
 
 def area_outline(area: Path | tuple[float, float, float, float]) -> shapely.Geometry:
-    """The job's area in longitude and latitude."""
+    """A box, or all the polygons of a file, as one shape in longitude and latitude."""
     if not isinstance(area, Path):
         return shapely.box(*area).segmentize(EDGE_STEP)
-    outline = _in_degrees(read_polygons(area)).union_all()
+    shapes = in_degrees(read_features(area), area)
+    has_area = shapely.area(shapes) > 0
+    if not has_area.any():
+        raise InputError(f"{area} holds no polygons. Draw the water as polygons, not points or lines.")
+    if not has_area.all():
+        numbers = ", ".join(str(number) for number in np.flatnonzero(~has_area)[:10] + 1)
+        log.warning("%s: features that are not polygons enclose nothing (number %s).", area, numbers)
+    outline = shapely.union_all(shapes[has_area])
     if outline.bounds[2] - outline.bounds[0] > 180:
         raise InputError(f"{area} crosses 180° or spans half the globe. Split it into two jobs.")
     return outline
 
 
-def named_zones(zones: "str | os.PathLike[str] | geopandas.GeoDataFrame") -> dict[str, shapely.Geometry]:
-    """Polygons in longitude and latitude, by name. Those that share a name are one zone."""
-    frame = read_polygons(Path(zones)) if isinstance(zones, str | os.PathLike) else zones
-    if frame.crs is None:
-        raise InputError("The zones do not say their coordinate system. Set their `crs`.")
-    columns = {str(column).lower(): column for column in frame.columns.drop(frame.geometry.name)}
-    candidates = [
-        name
-        for usual in NAME_COLUMNS
-        for name in columns
-        if name == usual or (usual == "name" and usual in name)
-    ]
-    candidates += [
-        name
-        for name, column in columns.items()
-        if frame[column].dtype.kind == "O" and frame[column].is_unique
-    ]
-    names = (
-        frame[columns[min(candidates, key=lambda name: name != "name")]]
-        if candidates
-        else [None] * len(frame)
-    )
-    parts = defaultdict(list)
-    for number, (name, shape) in enumerate(zip(names, _in_degrees(frame), strict=True), start=1):
-        is_blank = name is None or name != name or not str(name).strip()
-        parts[f"zone {number}" if is_blank else str(name).strip()].append(shape)
-    return {name: shapely.union_all(shapes) for name, shapes in parts.items()}
+WHOLE_AREA = "whole area"
 
 
-def job_zones(job: "Job") -> dict[str, shapely.Geometry]:
-    """The job's `zones`, else the polygons of its area, else its box."""
-    path = job.zones or job.area
-    return named_zones(path) if isinstance(path, Path) else {WHOLE_AREA: area_outline(path)}
+def named_zones(zones):  # moves to job.zones.read_zones
+    from chla_cloud.job.zones import read_zones
+
+    return read_zones(zones)
+
+
+def job_zones(job):  # moves to job.zones.job_zones
+    from chla_cloud.job import zones
+
+    return zones.job_zones(job)
