@@ -13,20 +13,36 @@ JOURNAL = ".journal.json"
 class Step(NamedTuple):
     """Each may be taken again without harm. Names are relative to the output folder."""
 
-    verb: Literal["move", "copy"]  # a copy leaves its source readable, and of nothing it makes nothing
+    # A copy leaves its source readable, and of nothing it makes nothing. A deletion has no source.
+    verb: Literal["move", "copy", "delete"]
     source: str
     target: str
 
 
 def pending_steps(journal: bytes | None) -> list[Step]:
-    return [Step(*step) for step in json.loads(journal)["steps"]] if journal else []
+    """A journal is written whole, so one that cannot be read was damaged later. Each product checks its own parts."""
+    try:
+        return [Step(*step) for step in json.loads(journal or b"")["steps"]]
+    except ValueError:
+        return []
 
 
 def carry_out(folder: Place, steps: Sequence[Step], confirm: Callable[[], None]) -> None:
+    for step in steps:
+        if step.source:
+            (folder / step.source).sync()
     _note(folder, steps, confirm)
     for verb, source, target in steps:
         staged: Any = folder / source
-        (staged.move_to if verb == "move" else staged.copy_to)(folder / target, confirm)
+        if verb == "move":
+            staged.move_to(folder / target, confirm)
+        elif verb == "copy":
+            staged.copy_to(folder / target, confirm)
+        else:
+            confirm()
+            (folder / target).delete()
+    for parent in {(folder / step.target).parent for step in steps}:
+        parent.sync_names()
     _note(folder, [], confirm)
 
 
@@ -34,4 +50,4 @@ def _note(folder: Place, steps: Sequence[Step], confirm: Callable[[], None]) -> 
     confirm()
     # The token tells a reader that something changed while it read.
     content = {"format_version": 1, "token": os.urandom(8).hex(), "steps": steps}
-    (folder / JOURNAL).write(json.dumps(content).encode())
+    (folder / JOURNAL).write(json.dumps(content).encode(), durable=True)

@@ -108,4 +108,4 @@ class Lease:
         return self.folder / f".lease/{number}"
 
     def _numbers(self) -> list[int]:
-        return [int(name) for name in (self.folder / ".lease").tags() if name.isdecimal()]
+        return [int(name) for name in (self.folder / ".lease").sizes() if name.isdecimal()]

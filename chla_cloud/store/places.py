@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,15 +14,16 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 
 import obstore
-from obstore.store import from_url
+from obstore.store import AzureStore, from_url
 
-from chla_cloud.errors import InputError
+from chla_cloud.errors import InputError, UnfinishedError
 
 Item = TypeVar("Item")
 
 BUCKET_SCHEMES = ("s3://", "gs://", "az://")
 ZARR_ROOT = "zarr.json"
 REQUESTS_AT_A_TIME = 32
+COPY_WAITS = (0.05, 0.2, 0.5, 1, 2, *[5] * 60)  # seconds
 
 
 @dataclass(frozen=True)
@@ -57,22 +59,44 @@ class OnDisk:
     def read(self) -> bytes | None:
         try:
             return self.path.read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return None
 
-    def write(self, content: bytes) -> None:
-        """An earlier file is replaced only once this one is whole."""
+    def write(self, content: bytes, *, durable: bool = False) -> None:
+        """An earlier file is replaced only once this one is whole; if `durable`, even across a power cut."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         partial = self.path.with_name(f".{self.name}.{os.urandom(4).hex()}.partial")
         try:
             partial.write_bytes(content)
+            if durable:
+                _flush(partial)
             partial.replace(self.path)
+            if durable:
+                _flush(self.path.parent)
         finally:
             partial.unlink(missing_ok=True)
 
     def write_all(self, files: Mapping[str, bytes]) -> None:
         for name, content in files.items():
             (self / name).write(content)
+
+    def sync(self) -> None:
+        """Wait until this file or tree, and its name, would survive a power cut."""
+        if self.exists():
+            for_each(_flush, [self.path, *self.path.rglob("*")])
+            _flush(self.path.parent)
+
+    def sync_names(self) -> None:
+        """The same for what was just moved into this folder, or deleted from it."""
+        if self.exists():
+            _flush(self.path)
+
+    def sizes(self) -> dict[str, int]:
+        """The bytes of each file in the tree; "" is the name of the place itself, if it is a file."""
+        if self.path.is_file():
+            return {"": self.path.stat().st_size}
+        files = (path for path in self.path.rglob("*") if path.is_file())
+        return {path.relative_to(self.path).as_posix(): path.stat().st_size for path in files}
 
     @contextmanager
     def as_folder(self) -> Iterator[Path]:
@@ -89,10 +113,10 @@ class OnDisk:
     def copy_to(self, target: Self, confirm: Callable[[], None]) -> None:
         """Make the target tree equal to this one, a whole file at a time."""
         confirm()
-        names = self._files()
+        names = self.sizes().keys()
         for name in names:
-            (target / name).write((self.path / name).read_bytes())
-        for name in target._files() - names:
+            (target / name).write((self.path / name).read_bytes(), durable=True)
+        for name in target.sizes().keys() - names:
             (target / name).delete()
 
     def move_to(self, target: Self, confirm: Callable[[], None]) -> None:
@@ -106,8 +130,15 @@ class OnDisk:
             target.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.replace(target.path)
 
-    def _files(self) -> set[str]:
-        return {path.relative_to(self.path).as_posix() for path in self.path.rglob("*") if path.is_file()}
+
+def _flush(path: Path) -> None:
+    if os.name == "nt" and path.is_dir():  # Windows cannot open a folder
+        return
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @dataclass(frozen=True)
@@ -137,14 +168,14 @@ class InBucket:
 
     @property
     def client(self) -> Any:
-        return _client(self.bucket, os.environ.get("AWS_ENDPOINT_URL"))
+        return _client(self.bucket, "", _endpoints())
 
     @property
     def zarr_store(self) -> Any:
         from zarr.storage import ObjectStore
 
         # Rooted here, or Zarr would make a group of every folder above it.
-        return ObjectStore(_client(str(self), os.environ.get("AWS_ENDPOINT_URL")))
+        return ObjectStore(_client(self.bucket, self.key, _endpoints()))
 
     def exists(self) -> bool:
         try:
@@ -158,8 +189,17 @@ class InBucket:
         except FileNotFoundError:
             return None
 
-    def write(self, content: bytes) -> None:
+    def write(self, content: bytes, *, durable: bool = True) -> None:
         self.client.put(self.key, content)
+
+    def sync(self) -> None:
+        """An object is durable once it is written."""
+
+    def sync_names(self) -> None:
+        """So is its name."""
+
+    def sizes(self) -> dict[str, int]:
+        return {name: entry["size"] for name, entry in self._entries().items()}
 
     def write_all(self, files: Mapping[str, bytes]) -> None:
         for_each(lambda name: (self / name).write(files[name]), files)
@@ -168,41 +208,57 @@ class InBucket:
     def as_folder(self) -> Iterator[Path]:
         with TemporaryDirectory() as temporary:
             yield (folder := Path(temporary))
-            for_each(lambda name: self.client.put((self / name).key, folder / name), OnDisk(folder)._files())
+            for_each(lambda name: self.client.put((self / name).key, folder / name), OnDisk(folder).sizes())
 
     def delete(self) -> None:
-        self._delete(self.tags())
+        self._delete(self._entries())
 
     def copy_to(self, target: Self, confirm: Callable[[], None]) -> None:
         """Make the target tree equal to this one. What an earlier attempt copied is left as it is."""
-        self._copy(self.tags(), target, confirm)
+        self._copy(self._entries(), target, confirm)
 
     def move_to(self, target: Self, confirm: Callable[[], None]) -> None:
         """Objects cannot be renamed. A store is copied without its root, which comes last, so none opens half."""
-        tags = self.tags()
-        if ZARR_ROOT in tags:
+        entries = self._entries()
+        if ZARR_ROOT in entries:
             confirm()
-            target._delete({ZARR_ROOT} & target.tags().keys())
-        if tags:
-            self._copy(tags, target, confirm)
+            target._delete({ZARR_ROOT} & target._entries().keys())
+        if entries:
+            self._copy(entries, target, confirm)
 
-    def tags(self) -> dict[str, str]:
-        """The ETag of each file in the tree; "" is the name of the place itself, if it is a file."""
+    def _entries(self) -> dict[str, Any]:
+        """What the store says of each file in the tree; "" is the name of the place itself, if it is a file."""
         listed = (entry for page in self.client.list(self.key or None, chunk_size=1000) for entry in page)
-        tags = {entry["path"][len(self.key) :].lstrip("/"): entry["e_tag"] for entry in listed}
-        return tags or ({"": ""} if self.exists() else {})
+        if entries := {entry["path"][len(self.key) :].lstrip("/"): entry for entry in listed}:
+            return entries
+        try:
+            return {"": self.client.head(self.key)}
+        except FileNotFoundError:
+            return {}
 
-    def _copy(self, tags: dict[str, str], target: Self, confirm: Callable[[], None]) -> None:
+    def _copy(self, entries: dict[str, Any], target: Self, confirm: Callable[[], None]) -> None:
         def copy(name: str) -> None:
             confirm()
             self.client.copy((self / name).key, (target / name).key)
+            if self.bucket.startswith("az://"):
+                (target / name)._await_copy(entries[name]["size"])
 
-        there = target.tags()
-        due = {name for name, tag in tags.items() if not tag or there.get(name) != tag}
+        there = {name: entry["e_tag"] for name, entry in target._entries().items()}
+        due = {
+            name for name, entry in entries.items() if not entry["e_tag"] or there.get(name) != entry["e_tag"]
+        }
         for_each(copy, due - {ZARR_ROOT})
         confirm()
-        target._delete(there.keys() - tags.keys())
+        target._delete(there.keys() - entries.keys())
         for_each(copy, due & {ZARR_ROOT})
+
+    def _await_copy(self, size: int) -> None:
+        """Azure may copy in the background. Until it has, the blob is empty, and its source must stay."""
+        for seconds in COPY_WAITS:
+            if self.client.head(self.key)["size"] == size:
+                return
+            time.sleep(seconds)
+        raise UnfinishedError(f"Azure did not finish copying {self}. Nothing stored is lost. Run again.")
 
     def _delete(self, names: Iterable[str]) -> None:
         if keys := [(self / name).key for name in names]:
@@ -244,11 +300,20 @@ def for_each(action: Callable[[Item], Any], items: Iterable[Item]) -> None:
         pool.shutdown(cancel_futures=True)
 
 
+def _endpoints() -> tuple[str | None, ...]:
+    return os.environ.get("AWS_ENDPOINT_URL"), os.environ.get("AZURE_STORAGE_ENDPOINT")
+
+
 @lru_cache(maxsize=128)
-def _client(url: str, endpoint: str | None) -> Any:
+def _client(bucket: str, prefix: str, endpoints: tuple[str | None, ...]) -> Any:
     # Plain HTTP is used only where the user's own endpoint says so.
-    return from_url(
-        url,
-        client_options={"allow_http": True, "timeout": timedelta(minutes=5)},
-        retry_config={"max_retries": 8, "retry_timeout": timedelta(seconds=60)},
-    )
+    options: dict[str, Any] = {
+        "client_options": {"allow_http": True, "timeout": timedelta(minutes=5)},
+        "retry_config": {"max_retries": 8, "retry_timeout": timedelta(seconds=60)},
+    }
+    if not bucket.startswith("az://"):
+        return from_url(f"{bucket}/{prefix}", **options)
+    # obstore panics when it compares or pickles a store whose account it took from the environment itself.
+    if not (account := os.environ.get("AZURE_STORAGE_ACCOUNT_NAME")):
+        raise InputError(f"Set AZURE_STORAGE_ACCOUNT_NAME to the storage account of {bucket}.")
+    return AzureStore(bucket.removeprefix("az://"), prefix=prefix or None, account_name=account, **options)
