@@ -9,7 +9,7 @@ def test_the_examples_are_the_studies():
     beibu, hong_kong = (cc.Job.load(ROOT / f"examples/{name}.yaml") for name in ("beibu-gulf", "hong-kong"))
     months = [int(day[5:7]) % 12 // 3 for day in beibu.scenes.include]
     assert [months.count(season) for season in range(4)] == [12, 4, 7, 11]
-    assert (beibu.sensor, beibu.zones.exists(), hong_kong.pixel_size) == ("landsat", True, 10)
+    assert (beibu.sensor, beibu.zones.path.exists(), hong_kong.pixel_size) == ("landsat", True, 10)
 
 
 def test_summaries_show_text_as_text_and_no_token(lake):

@@ -12,6 +12,7 @@ import shapely
 
 from chla_cloud.imagery.grid import Grid, Window
 from chla_cloud.job.sensors import SENTINEL_2
+from chla_cloud.sources.items import SIMULATED
 
 OFFSET_BEGINS = date(2022, 1, 25)
 
@@ -60,6 +61,7 @@ def write_scene(folder: Path, day: date, scene: Mapping[str, np.ndarray], grid: 
         "geometry": shapely.geometry.mapping(outline),
         "properties": {
             "description": "Simulated data",
+            SIMULATED: True,
             "datetime": f"{day}T10:30:00Z",
             "platform": "sentinel-2a",
             "proj:epsg": int(grid.crs.removeprefix("EPSG:")),

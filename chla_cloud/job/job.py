@@ -16,6 +16,7 @@ from chla_cloud.job.paths import LocalPath, beside_job
 from chla_cloud.job.sample_settings import MatchupSettings, SampleSettings
 from chla_cloud.job.sensors import SENSORS, sensor_named
 from chla_cloud.job.settings import Settings, explain, key_name, read_yaml
+from chla_cloud.job.zones import ZoneSettings
 from chla_cloud.store.places import Place, place_of
 
 PROVIDER_FILES = Path(__file__).parents[1] / "catalogs"
@@ -126,7 +127,7 @@ class Job(AnalysisSettings):
         BeforeValidator(lambda given: given if isinstance(given, dict | None) else {"path": given}),
     ] = None
     model: NameOrPath = "auto"
-    zones: LocalPath | None = None
+    zones: ZoneSettings | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cluster: str = "local"
     workers: int = Field(8, ge=1)

@@ -47,7 +47,7 @@ def write_job_file(path: Path, **settings: Any) -> None:
         catalog=written(job.catalog),
         resolution=job.pixel_size,
         samples=f"samples: {written(job.samples.path[0])}" if job.samples else "# samples: null",
-        zones=f"zones: {written(job.zones)}" if job.zones else "# zones: null",
+        zones=f"zones: {written(job.zones.path)}" if job.zones else "# zones: null",
     )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -17,6 +17,7 @@ import obstore
 from obstore.store import AzureStore, from_url
 
 from chla_cloud.errors import InputError, UnfinishedError
+from chla_cloud.http_settings import client_options
 
 Item = TypeVar("Item")
 
@@ -308,7 +309,7 @@ def _endpoints() -> tuple[str | None, ...]:
 def _client(bucket: str, prefix: str, endpoints: tuple[str | None, ...]) -> Any:
     # Plain HTTP is used only where the user's own endpoint says so.
     options: dict[str, Any] = {
-        "client_options": {"allow_http": True, "timeout": timedelta(minutes=5)},
+        "client_options": client_options(stall_seconds=None),
         "retry_config": {"max_retries": 8, "retry_timeout": timedelta(seconds=60)},
     }
     if not bucket.startswith("az://"):
