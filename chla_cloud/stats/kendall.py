@@ -13,8 +13,12 @@ from chla_cloud.jit import kernel, subkernel
 from chla_cloud.stats.along_time import PIXELS_AT_A_TIME, load_pixels
 from chla_cloud.stats.quantiles import ranked_pair, small_median
 
-OUTPUTS = ("slope", "slope_low", "slope_high", "percent_per_year", "s", "tau", "z", "p_value", "n", "n_years")
-SLOPE, LOW, HIGH, PERCENT, SCORE, TAU, Z, P_VALUE, COUNT, YEARS = range(len(OUTPUTS))
+OUTPUTS = (
+    *("slope", "slope_low", "slope_high", "percent_per_year", "percent_low", "percent_high"),
+    *("s", "tau", "z", "p_value", "n", "n_years"),
+)
+SLOPE, LOW, HIGH, PERCENT, PERCENT_LOW, PERCENT_HIGH = range(6)
+SCORE, TAU, Z, P_VALUE, COUNT, YEARS = range(6, len(OUTPUTS))
 YEAR = 365.25  # days
 LANES = 8  # loops run to a multiple of this, and leave no scalar tail
 MIN_PAIRS = 6  # as four values have
@@ -80,22 +84,28 @@ def kendall_sen(
                 max(int(np.rint(pairs / 2 - reach)) - 1, 0),
                 min(int(np.rint(pairs / 2 + reach)), pairs - 1),
             )
-            out[SLOPE, pixel] = YEAR * slope
-            out[LOW, pixel] = (
-                YEAR * ranked_pair(slopes, pairs, lower + 1, slope - reach * spacing, spacing)[0]
-            )
-            out[HIGH, pixel] = YEAR * ranked_pair(slopes, pairs, upper, slope + reach * spacing, spacing)[1]
+            low = ranked_pair(slopes, pairs, lower + 1, slope - reach * spacing, spacing)[0]
+            high = ranked_pair(slopes, pairs, upper, slope + reach * spacing, spacing)[1]
+            out[SLOPE, pixel], out[LOW, pixel], out[HIGH, pixel] = YEAR * slope, YEAR * low, YEAR * high
 
             # The growth comes from the slopes of the logarithms; without those, from the slope against the median.
             if values[:count].min() <= 0:
-                out[PERCENT, pixel] = 100 * YEAR * slope / abs(small_median(values, count)) if slope else 0.0
+                level = abs(small_median(values, count))
+                for end in range(3):
+                    change = out[SLOPE + end, pixel]
+                    out[PERCENT + end, pixel] = 100 * change / level if change else 0.0
                 continue
             for i in range(count):
                 values[i] = np.log(values[i])
             _fill_slopes(values, days, starts, rings, slopes)
             log_spacing = _spacing(values, days, count, pairs)
-            growth = _median(slopes, pairs, slope * log_spacing / spacing, log_spacing) if slope else 0.0
+            scale = log_spacing / spacing
+            growth = _median(slopes, pairs, slope * scale, log_spacing) if slope else 0.0
+            least = ranked_pair(slopes, pairs, lower + 1, growth + (low - slope) * scale, log_spacing)[0]
+            most = ranked_pair(slopes, pairs, upper, growth + (high - slope) * scale, log_spacing)[1]
             out[PERCENT, pixel] = 100 * math.expm1(YEAR * growth)
+            out[PERCENT_LOW, pixel] = 100 * math.expm1(YEAR * least)
+            out[PERCENT_HIGH, pixel] = 100 * math.expm1(YEAR * most)
     return out
 
 

@@ -10,13 +10,25 @@ import xarray as xr
 from chla_cloud.errors import InputError, suggest
 from chla_cloud.stats.along_time import along_time, dated, grouped, keep_provenance
 from chla_cloud.stats.false_discovery import q_values
+from chla_cloud.stats.field_terms import (
+    CANNOT_FOLLOW,
+    UNMEASURED,
+    USUAL_RATE,
+    Estimate,
+    detectable_change,
+    field_change,
+    log_change,
+    percent_change,
+)
 from chla_cloud.stats.kendall import MIN_PAIRS, OUTPUTS, Calendar, kendall_sen
+from chla_cloud.stats.response import Response
 
 METHODS = ("seasonal", "seasonal-independent", "original")
 STEPS = ("auto", "passes", "monthly", "quarterly", "yearly")
 MONTHS_IN = {"monthly": 1, "quarterly": 3, "yearly": 12}
 SPARSE = 0.5  # of the months; with fewer, few are seen in two years
 MIN_YEARS = 4
+RATES = OUTPUTS[:6]
 MAX_STEPS = 12_000  # for the plain test, whose memory goes by their square
 CLASSES = (
     "too_little_data",
@@ -54,16 +66,7 @@ def trend(
     >>> round(float(result.percent_per_year), 1), CLASSES[int(result.trend_class)]
     (6.0, 'obvious_increase')
     """
-    if method not in METHODS:
-        raise InputError(f"There is no trend method '{method}'. {suggest(method, METHODS)}")
-    if step not in STEPS:
-        raise InputError(f"There is no step '{step}'. {suggest(step, STEPS)}")
-    if step == "passes" and method != "original":
-        raise InputError(
-            "A seasonal test compares months or quarters, not passes. Use method `original`, or another step."
-        )
-    if not 0 < alpha < 1 or not 0 <= classes[0] < classes[1]:
-        raise InputError("`alpha` must lie between 0 and 1, and `classes` be two rising limits, like (1, 5).")
+    check_test(method, step, alpha, classes)
     values, dates = dated(values)
     pooled = step == "auto" and method != "original" and _months_are_sparse(dates)
     if step == "auto":
@@ -80,13 +83,7 @@ def trend(
     )
     result["n"], result["n_years"] = result.n.astype("int32"), result.n_years.astype("int16")
     result["q_value"] = q_values(result.p_value)
-    result["trend_class"] = xr.apply_ufunc(
-        partial(_classify, alpha=alpha, limits=classes),
-        result.percent_per_year,
-        result.p_value,
-        dask="parallelized",
-        output_dtypes=["uint8"],
-    )
+    result["trend_class"] = _classes(result, alpha, classes)
     _describe(result, values.attrs.get("units", "1"), alpha)
     result.attrs = {
         "method": method,
@@ -102,6 +99,71 @@ def trend(
     elif pooled:
         result.attrs["comment"] = "Months were pooled into quarters, because under half of them have a pass."
     return keep_provenance(result, values)
+
+
+def in_field_terms(mapped: xr.Dataset, response: Response | None) -> xr.Dataset:
+    """A `cc.trend` of mapped values, as field samples would show it. Lazy in, lazy out.
+
+    Parameters
+    ----------
+    mapped
+        What `cc.trend` gave.
+    response
+        The model's, `model.response`. None stands for a model that was never tested against samples.
+
+    Returns
+    -------
+    The same variables, with the rates, their intervals and `trend_class` allowing for the response, and
+    `mapped_percent_per_year`, `mapped_slope` and `detectable_percent_per_year`. If the model cannot follow
+    change there are no rates, and `trend_class` is 0.
+    """
+    response, alpha = response or UNMEASURED, mapped.attrs["alpha"]
+    names = [*RATES, "detectable_percent_per_year"]
+    converted = xr.apply_ufunc(
+        partial(_field_rates, response=response, alpha=alpha),
+        *(mapped[name] for name in RATES),
+        output_core_dims=[()] * len(names),
+        dask="parallelized",
+        output_dtypes=[mapped.slope.dtype] * len(names),
+    )
+    result = mapped.copy()
+    for name, values in zip(names, converted, strict=True):
+        result[name] = mapped.get(name, mapped.percent_per_year).copy(data=values.data)
+    for name in RATES:
+        result[name].attrs["long_name"] += ", as field samples would show it"
+    result.detectable_percent_per_year.attrs["long_name"] = "change that would be found four times in five"
+    for name in ("percent_per_year", "slope"):
+        result[f"mapped_{name}"] = mapped[name].assign_attrs(long_name=f"{mapped[name].long_name}, as mapped")
+    result["trend_class"] = mapped.trend_class.copy(data=_classes(result, alpha, mapped.class_limits).data)
+    result.attrs |= {"response": response.slope, "follows_change": int(response.follows_change)}
+    if not response.follows_change:
+        result.attrs["comment"] = f"There are no rates, because {CANNOT_FOLLOW}."
+    return result
+
+
+def _field_rates(*rates: np.ndarray, response: Response, alpha: float) -> tuple[np.ndarray, ...]:
+    slopes, logs = Estimate(*rates[:3]), Estimate(*map(log_change, rates[3:]))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        level = np.where(logs.high > logs.low, (slopes.high - slopes.low) / (logs.high - logs.low), 1)
+    found = (
+        *field_change(slopes, response, alpha, usual=USUAL_RATE * level),
+        *map(percent_change, field_change(logs, response, alpha)),
+        percent_change(detectable_change(logs, response, alpha)),
+    )
+    return tuple(np.asarray(values, rates[0].dtype) for values in found)
+
+
+def check_test(method: str, step: str, alpha: float, classes: tuple[float, float]) -> None:
+    if method not in METHODS:
+        raise InputError(f"There is no trend method '{method}'. {suggest(method, METHODS)}")
+    if step not in STEPS:
+        raise InputError(f"There is no step '{step}'. {suggest(step, STEPS)}")
+    if step == "passes" and method != "original":
+        raise InputError(
+            "A seasonal test compares months or quarters, not passes. Use method `original`, or another step."
+        )
+    if not 0 < alpha < 1 or not 0 <= classes[0] < classes[1]:
+        raise InputError("`alpha` must lie between 0 and 1, and `classes` be two rising limits, like (1, 5).")
 
 
 def _months_are_sparse(dates: pd.DatetimeIndex) -> bool:
@@ -132,12 +194,20 @@ def _calendar(dates: pd.DatetimeIndex, method: str, step: str) -> Calendar:
     return Calendar(steps, bounds, season_bounds, middles, years[firsts], int(lengths @ (lengths - 1)) // 2)
 
 
+def _classes(result: xr.Dataset, alpha: float, limits: tuple[float, float]) -> xr.DataArray:
+    classify = partial(_classify, alpha=alpha, limits=limits)
+    inputs = result.percent_per_year, result.p_value
+    return xr.apply_ufunc(classify, *inputs, dask="parallelized", output_dtypes=["uint8"])
+
+
 def _classify(
     percent: np.ndarray, p_value: np.ndarray, alpha: float, limits: tuple[float, float]
 ) -> np.ndarray:
     strength = (np.abs(percent) >= limits[0]).astype("int8") + (np.abs(percent) >= limits[1])
     changed = CLASSES.index("no_obvious_change") + np.where(percent < 0, -strength, strength)
-    return np.where(np.isnan(p_value), 0, np.where(p_value < alpha, changed, 1)).astype("uint8")
+    return np.where(np.isnan(p_value) | np.isnan(percent), 0, np.where(p_value < alpha, changed, 1)).astype(
+        "uint8"
+    )
 
 
 def _describe(result: xr.Dataset, units: str, alpha: float) -> None:
@@ -147,6 +217,8 @@ def _describe(result: xr.Dataset, units: str, alpha: float) -> None:
         ("slope_low", f"lower end of the slope's {level} interval", rate),
         ("slope_high", f"upper end of the slope's {level} interval", rate),
         ("percent_per_year", "relative change a year", "percent year-1"),
+        ("percent_low", f"lower end of the relative change's {level} interval", "percent year-1"),
+        ("percent_high", f"upper end of the relative change's {level} interval", "percent year-1"),
         ("s", "Mann-Kendall score", "1"),
         ("tau", "Kendall's tau", "1"),
         ("z", "standardised score, with continuity correction", "1"),

@@ -1,0 +1,82 @@
+"""From the rate of change in a map to the rate that field samples would show."""
+
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from chla_cloud.stats.response import Response
+
+# For a model that was never tested: responses on real water run from about 0.15 to 1.
+UNMEASURED = Response(slope=0.5, spread=0.28, correlation=0.7)
+USUAL_RATE = 0.03  # of the logarithm a year, in long field records
+MOST_SAMPLE_NOISE = 0.4  # of the variance of the samples' changes
+TRUST = 0.5
+POWER = 0.8
+CANNOT_FOLLOW = "the satellite cannot follow change in this water"
+
+
+class Estimate(NamedTuple):
+    """Changes of the logarithm, with the ends of their intervals."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def percent_change(logs: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return 100 * np.expm1(logs)
+
+
+def log_change(percent: np.ndarray) -> np.ndarray:
+    return np.log1p(np.maximum(percent, -99.9) / 100)
+
+
+def response_range(response: Response, alpha: float = 0.05) -> tuple[float, float, float]:
+    """The likeliest response to a lasting change, and the least and most that it may be.
+
+    Noise in the samples makes the measured slope read low, by no more than the correlation leaves room for.
+    """
+    reach = NormalDist().inv_cdf(1 - alpha / 2) * np.hypot(response.error, response.spread) / response.slope
+    noiseless = response.slope / max(response.correlation**2, 1 - MOST_SAMPLE_NOISE)
+    likeliest = response.slope ** (2 / 3) * noiseless ** (1 / 3)
+    return likeliest, response.slope * np.exp(-reach), noiseless * (1 + reach)
+
+
+def field_change(
+    mapped: Estimate, response: Response, alpha: float = 0.05, usual: float | np.ndarray = USUAL_RATE
+) -> Estimate:
+    """A change in the map as the samples would show it; NaN if the model cannot follow change.
+
+    The interval carries the errors of both the record and the response, and holds zero just when the
+    mapped one does. Division also multiplies the record's noise, so the value is drawn towards zero
+    as far as the record is too weak to tell a change of the `usual` size.
+    """
+    if not response.follows_change:
+        return Estimate(*(np.full_like(part, np.nan) for part in mapped))
+    likeliest, least, most = map(float, response_range(response, alpha))
+    low = _lower_ratio(mapped.value, mapped.low, likeliest, least, most)
+    high = -_lower_ratio(-mapped.value, -mapped.high, likeliest, least, most)
+    divided = mapped.value / likeliest
+    noise = ((mapped.high - mapped.low) / (2 * NormalDist().inv_cdf(1 - alpha / 2) * likeliest)) ** 2
+    signal = usual**2 + TRUST * np.maximum(divided**2 - noise, 0)
+    return Estimate(np.clip(divided * signal / (signal + noise), low, high), low, high)
+
+
+def detectable_change(mapped: Estimate, response: Response, alpha: float = 0.05) -> np.ndarray:
+    """The real change that a record with this interval would find four times in five."""
+    if not response.follows_change:
+        return np.full_like(mapped.value, np.nan)
+    widening = 1 + NormalDist().inv_cdf(POWER) / NormalDist().inv_cdf(1 - alpha / 2)
+    return widening * (mapped.high - mapped.low) / 2 / response.slope
+
+
+def _lower_ratio(value: np.ndarray, low: np.ndarray, divisor: float, least: float, most: float) -> np.ndarray:
+    """The lower end for a ratio, from the intervals of its two terms (Donner and Zou, 2012)."""
+    own, product = low * (2 * value - low), value * divisor
+    smallest, largest = least * (2 * divisor - least), most * (2 * divisor - most)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        above_zero = own / (product + np.sqrt(np.maximum(product**2 - own * largest, 0)))
+        below_zero = (product - np.sqrt(np.maximum(product**2 - own * smallest, 0))) / smallest
+    return np.where(low > 0, above_zero, below_zero)
