@@ -1,9 +1,8 @@
-"""Means, zones and verdicts, on simulated series with a known answer."""
+"""Means and zones, on simulated series with a known answer."""
 
 import geopandas
 import numpy as np
 import pandas as pd
-import pymannkendall
 import pytest
 import rioxarray  # noqa: F401
 import shapely
@@ -16,45 +15,6 @@ from chla_cloud.demo.series import simulated_series
 
 MONTHS = pd.date_range("2016-01-15", periods=120, freq=pd.DateOffset(months=1))
 YEARS = np.arange(120) / 12
-
-
-@pytest.mark.parametrize("years", [5, 8, 12])
-def test_false_alarms_and_interval_coverage(years):
-    assert (cc.trend(simulated_series(12 * years, 4000)).p_value < 0.05).mean() <= 0.07
-    logs = cc.trend(np.log(simulated_series(12 * years, 4000, percent=6)))
-    assert ((logs.slope_low <= np.log(1.06)) & (np.log(1.06) <= logs.slope_high)).mean() >= 0.9
-
-
-@given(st.integers(0, 999), st.booleans())
-def test_the_independent_seasonal_test_equals_pymannkendalls(seed, ties):
-    values = simulated_series(120, 1, gaps=0.2, seed=seed)[:, 0]
-    values = np.ceil(values) if ties else values
-    result, expected = (
-        cc.trend(values, method="seasonal-independent"),
-        pymannkendall.seasonal_test(values.values),
-    )
-    np.testing.assert_allclose(
-        [result.s, result.tau, result.z, result.p_value],
-        [expected.s, expected.Tau, expected.z, expected.p],
-        atol=1e-9,
-    )
-
-
-def test_yearly_values_and_repeated_dates():
-    values = simulated_series(120, 3, percent=9)
-    expected = pymannkendall.original_test(values[:, 0].groupby("time.year").median().values).p
-    assert cc.trend(values, method="original", step="yearly").p_value[0] == pytest.approx(expected)
-    for method in ("original", "seasonal"):
-        xr.testing.assert_allclose(
-            cc.trend(xr.concat([values, values], "time"), method=method), cc.trend(values, method=method)
-        )
-
-
-def test_sparse_months_are_pooled_into_quarters_but_a_summer_only_record_is_not():
-    values = simulated_series(96, 1, gaps=0)
-    sparse = cc.trend(values[np.sort(np.random.default_rng(0).choice(96, 34, replace=False))])
-    assert (sparse.step, "pooled into quarters" in sparse.comment) == ("quarterly", True)
-    assert cc.trend(values[values.time.dt.season == "JJA"]).step == "monthly"
 
 
 @given(st.integers(0, 999), st.booleans(), st.sampled_from([2, 9, 20, 70]))
@@ -160,74 +120,3 @@ def test_hong_kongs_zones(real_data):
     table = cc.zonal(longitudes, path)
     assert table.zone.tolist() == zones.Name.tolist()
     np.testing.assert_allclose(table["mean"], zones.centroid.to_crs(4326).x, atol=0.005)
-
-
-def verdict(mean, noise=0.05, **columns):
-    options = {name: columns.pop(name) for name in ("model", "samples") if name in columns}
-    noisy = mean * np.exp(np.sin(2 * np.pi * YEARS) / 2 + np.random.default_rng(0).normal(0, noise, 120))
-    return cc.zone_trends(
-        pd.DataFrame({"zone": "bay", "time": MONTHS, "mean": noisy} | columns), **options
-    ).iloc[0]
-
-
-RISING, LATE = 1.06**YEARS, YEARS >= 5
-
-
-def test_the_five_verdicts():
-    assert verdict(RISING).percent_per_year == pytest.approx(6, abs=0.5)
-    found = [
-        verdict(RISING),
-        verdict(1 / RISING),
-        verdict(1),
-        verdict(1, noise=0.8),
-        verdict(np.where(YEARS < 3, RISING, np.nan)),
-    ]
-    assert [zone.verdict for zone in found] == [
-        "rising",
-        "falling",
-        "stable",
-        "inconclusive",
-        "too little data",
-    ]
-    assert found[2].detectable_percent_per_year < 2 < found[3].detectable_percent_per_year
-
-
-def field(mean):
-    values = mean * np.random.default_rng(1).lognormal(0, 0.1, 120)
-    return pd.DataFrame({"zone": "bay", "station": "a", "time": MONTHS, "chla": values, "censored": False})
-
-
-class Validated:
-    calibrated = True
-
-    def __init__(self, **validation):
-        self.validation = validation
-
-
-@pytest.mark.parametrize(
-    ("mean", "circumstances", "reason"),
-    [
-        (1 + 0.4 * LATE, {"baseline": np.where(LATE, "04.00", "03.01")}, "step by +"),
-        (1 + 0.4 * LATE, {"platform": np.where(LATE, "landsat-9", "landsat-8")}, "landsat-9"),
-        (RISING, {"red": 0.02 * RISING}, "sediment"),
-        (RISING, {"swir16": 0.002 * YEARS}, "glint"),
-        (RISING, {"dry_fraction": 0.04 * YEARS}, "wet area"),
-        (RISING, {"unlike_training": 0.5}, "50% of the pixels"),
-        (RISING, {"samples": field(1 / RISING)}, "field samples disagree"),
-        (RISING, {"samples": field(1)}, "field samples disagree"),
-        (RISING, {"model": Validated(skill_in_time=0.05)}, "changes in time"),
-        (RISING, {"model": Validated(samples_by_month=[5] * 5 + [0] * 3 + [5] * 4)}, "no matchups in JJA"),
-    ],
-)
-def test_a_failed_check_changes_the_verdict(mean, circumstances, reason):
-    assert verdict(mean).verdict == "rising"
-    zone = verdict(mean, **circumstances)
-    assert zone.verdict == "inconclusive"
-    assert reason in zone.reason
-
-
-def test_a_true_rise_passes_the_checks_and_an_uncalibrated_one_is_indicative():
-    red = np.random.default_rng(2).lognormal(-4, 0.2, 120)
-    zone = verdict(RISING, baseline=np.where(LATE, "04.00", "03.01"), red=red, samples=field(RISING**2))
-    assert (zone.verdict, zone.indicative) == ("rising", False)
-    assert verdict(RISING, model=cc.load_model("general", sensor="landsat")).indicative

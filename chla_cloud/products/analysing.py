@@ -19,10 +19,10 @@ from chla_cloud.products.foreign import foreign_record
 from chla_cloud.products.records import Record, job_record
 from chla_cloud.products.results import inputs_digest, results_are_current, stage_results
 from chla_cloud.products.run import Run
-from chla_cloud.store.csv_files import read_table
 from chla_cloud.store.output import Output, holding
 from chla_cloud.store.places import Place
-from chla_cloud.store.zarr_layout import CUBE, ZONE_TRENDS
+from chla_cloud.store.result_reader import Results
+from chla_cloud.store.zarr_layout import CUBE
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +73,6 @@ def _analyse(
             names = stage_results(record, settings, zones, samples, stage, workers)
             stage.write_all(analysis_maps(Atlas(stage, folder), fill=settings.fill))
             output.replace(stage, ["maps", *names])
-    verdicts = read_table(folder / ZONE_TRENDS)
+    verdicts = Results(folder).zone_trends
     log.info("%s", describe_trends(folder, verdicts))
     return verdicts

@@ -1,6 +1,7 @@
 """A record to analyse, read a window at a time: our cube, or somebody else's."""
 
 import hashlib
+import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,8 +31,8 @@ class Record:
     coordinates: xr.Dataset
     dims: tuple[str, str, str]
     geography: Geography
-    digest: str
-    attributes: dict[str, Any] = field(default_factory=dict)
+    digest: str = field(default_factory=lambda: uuid.uuid4().hex)
+    attributes: dict[str, Any] = field(default_factory=lambda: {"caution": ""})
     factor: float = 1
     model: Model | None = None
 

@@ -29,6 +29,8 @@ from chla_cloud.store import zarr_layout
 from chla_cloud.store.csv_files import csv_bytes
 from chla_cloud.store.output import is_open
 from chla_cloud.store.places import Place
+from chla_cloud.store.result_reader import ABOUT, RESULTS, SHAPES, table_name
+from chla_cloud.store.table_files import table_bytes
 from chla_cloud.store.zarr_layout import CLASS_AREAS, MASKED, SEASONS, SUMMARY, TREND, ZONE_DAYS, ZONE_TRENDS
 
 TITLES = {
@@ -70,7 +72,7 @@ def inputs_digest(
 
 def results_are_current(folder: Place, digest: str) -> bool:
     return all(
-        (folder / name).exists() for name in (*TITLES, ZONE_DAYS, ZONE_TRENDS, CLASS_AREAS, MASKED)
+        (folder / name).exists() for name in (*TITLES, ABOUT, ZONE_DAYS, ZONE_TRENDS, CLASS_AREAS, MASKED)
     ) and all(zarr_layout.open_store(folder / name).attrs.get("inputs_digest") == digest for name in TITLES)
 
 
@@ -118,7 +120,17 @@ def stage_results(
     tables = _zone_tables(findings, record, settings, zones, samples)
     tables |= {CLASS_AREAS: areas, MASKED: _mask_table(findings, days)}
     stage.write_all({name: csv_bytes(table) for name, table in tables.items()})
-    return [*tables, *TITLES]
+    own = {"zone_days": ZONE_DAYS, "zone_trends": ZONE_TRENDS, "class_areas": CLASS_AREAS, "masks": MASKED}
+    stage.write_all({table_name(name): table_bytes(tables[file]) for name, file in own.items()})
+    about = {
+        "digest": shared["inputs_digest"],
+        "settings": settings.model_dump(include=set(AnalysisSettings.model_fields)),
+        "days": list(map(str, days)),
+        "windows": [[y.start, x.start, y.stop, x.stop] for y, x in windows(record.values.shape)],
+    }
+    (stage / ABOUT).write(json.dumps(about).encode())
+    (stage / SHAPES).write(json.dumps({name: zone.wkb_hex for name, zone in zones.items()}).encode())
+    return [*tables, *TITLES, RESULTS]
 
 
 def _mask_table(findings: list[Findings], days: pd.DatetimeIndex) -> pd.DataFrame:
