@@ -17,7 +17,7 @@ import obstore
 from obstore.store import AzureStore, from_url
 
 from chla_cloud.errors import InputError, UnfinishedError
-from chla_cloud.http_settings import client_options
+from chla_cloud.http_settings import BUNDLE_VARIABLES, certificate_bundle, client_options
 
 Item = TypeVar("Item")
 
@@ -53,6 +53,10 @@ class OnDisk:
     @property
     def zarr_store(self) -> Any:
         return self.path
+
+    @property
+    def suits_zarrs(self) -> bool:
+        return True
 
     def exists(self) -> bool:
         return os.access(self.path, os.F_OK)
@@ -178,6 +182,11 @@ class InBucket:
         # Rooted here, or Zarr would make a group of every folder above it.
         return ObjectStore(_client(self.bucket, self.key, _endpoints()))
 
+    @property
+    def suits_zarrs(self) -> bool:
+        """zarrs builds its own client from ours, and cannot take certificates that way."""
+        return not _needs_certificates()
+
     def exists(self) -> bool:
         try:
             return bool(self.client.head(self.key))
@@ -302,16 +311,23 @@ def for_each(action: Callable[[Item], Any], items: Iterable[Item]) -> None:
 
 
 def _endpoints() -> tuple[str | None, ...]:
-    return os.environ.get("AWS_ENDPOINT_URL"), os.environ.get("AZURE_STORAGE_ENDPOINT")
+    """What a client was built for."""
+    return tuple(map(os.environ.get, ("AWS_ENDPOINT_URL", "AZURE_STORAGE_ENDPOINT", *BUNDLE_VARIABLES)))
+
+
+def _needs_certificates() -> bool:
+    """obstore and zarrs read SSL_CERT_FILE for themselves."""
+    return certificate_bundle() not in (None, Path(os.environ.get("SSL_CERT_FILE", "")))
 
 
 @lru_cache(maxsize=128)
 def _client(bucket: str, prefix: str, endpoints: tuple[str | None, ...]) -> Any:
-    # Plain HTTP is used only where the user's own endpoint says so.
     options: dict[str, Any] = {
         "client_options": client_options(stall_seconds=None),
         "retry_config": {"max_retries": 8, "retry_timeout": timedelta(seconds=60)},
     }
+    if not _needs_certificates():
+        options["client_options"].pop("root_certificate", None)
     if not bucket.startswith("az://"):
         return from_url(f"{bucket}/{prefix}", **options)
     # obstore panics when it compares or pickles a store whose account it took from the environment itself.
