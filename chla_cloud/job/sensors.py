@@ -6,6 +6,9 @@ from functools import lru_cache
 
 from chla_cloud.errors import InputError, suggest
 
+# Quality layers that exports of either sensor may bring, beside or in place of the agency's own.
+EXPORTED_QUALITY_BANDS = ("fmask", "fmask_classes", "qa60", "data_mask")
+
 
 @dataclass(frozen=True)
 class Sensor:
@@ -55,7 +58,7 @@ SENSORS = {sensor.name: sensor for sensor in (SENTINEL_2, LANDSAT)}
 @lru_cache(maxsize=1024)  # a search asks for each asset of each item
 def _band_named(family: str, label: str) -> str | None:
     sensor, name = SENSORS[family], re.sub(r"^sr_|_\d+m$", "", label.strip().lower())
-    if name in sensor.bands + sensor.quality_bands:
+    if name in sensor.bands + sensor.quality_bands + EXPORTED_QUALITY_BANDS:
         return name
     number = re.fullmatch(r"(?:band ?|b)0?(\d+a?)", name)
     return dict(zip(sensor.numbers, sensor.bands, strict=True)).get(number[1]) if number else None

@@ -25,6 +25,7 @@ class Reach:
     bright_growth: int
     object: int
     shadow: int
+    cell: int  # of the squares in which a quality band's classes are counted
 
     @classmethod
     def at(cls, pixel_size: float, shore_m: float) -> "Reach":
@@ -36,6 +37,7 @@ class Reach:
             bright_growth=int(pixel_size <= 60),
             object=round(60 / pixel_size),
             shadow=round(1500 / pixel_size),
+            cell=min(max(round(150 / pixel_size), 1), 255),
         )
 
     @property
@@ -65,7 +67,7 @@ def _grow(flags: np.ndarray, bits: int, line: np.ndarray, across: np.ndarray, ha
     radius = (len(line) - width) // 2
     middle = line[radius : radius + width]
     for row in range(height):
-        if _any_set(flags[row], bits):
+        if any_set(flags[row], bits):
             has_seeds[row] = True
             copy_values(flags[row], middle)
             across[row] = 0
@@ -78,7 +80,7 @@ def _grow(flags: np.ndarray, bits: int, line: np.ndarray, across: np.ndarray, ha
 
 
 @subkernel
-def _any_set(flags: np.ndarray, bits: int) -> bool:
+def any_set(flags: np.ndarray, bits: int) -> bool:
     merged = flags.dtype.type(0)
     for i in range(flags.size):
         merged = flags.dtype.type(merged | flags[i])
@@ -99,7 +101,7 @@ def mark_objects(swir: np.ndarray, kinds: np.ndarray, reach: int) -> None:
     unfit = NOT_WATER | GLINT | SEEN
     inner = max(width - 2 * reach, 0)
     for row in range(reach, height - reach):
-        if _any_set(kinds[row], GLINT):
+        if any_set(kinds[row], GLINT):
             here, marks = swir[row, reach : reach + inner], kinds[row, reach : reach + inner]
             found = np.zeros(inner, np.bool_)
             for down, across in ((0, reach), (reach, 0), (reach, reach), (reach, -reach)):

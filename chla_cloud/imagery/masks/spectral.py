@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy import float32, uint16
 
-from chla_cloud.imagery.masks.quality import AEROSOL, REJECTS
+from chla_cloud.imagery.masks.quality import AEROSOL, REJECTS, TESTABLE
 from chla_cloud.jit import kernel
 from chla_cloud.job.flags import (
     BAD_REFLECTANCE,
@@ -29,11 +29,22 @@ HIGHEST_REFLECTANCE = 2.0
 SEEN = 1 << 14  # the pixel was read, and has data
 OBJECT = 1 << 15  # a boat, a bridge or a pier
 
+BLUE, GREEN, RED, NIR, SWIR = range(5)  # the layers that `mask_bands` take in an array of spectra
+NEAR_INFRARED = ("nir08", "nir", "rededge3", "rededge2", "rededge1")  # the best first
+SHORTWAVE_INFRARED = ("swir16", "swir22")
+
 
 def mask_bands(available: Collection[str]) -> tuple[str, ...]:
-    """The bands that `classify` takes, in its order."""
-    near_infrared = "nir" if "nir" in available and "nir08" not in available else "nir08"
-    return "blue", "green", "red", near_infrared, "swir16"
+    """The bands that `classify` takes, in its order. The nearest band stands in for a missing infrared one.
+
+    >>> mask_bands({"blue", "green", "red", "rededge1", "rededge2", "swir16"})
+    ('blue', 'green', 'red', 'rededge2', 'swir16')
+    """
+    near, shortwave = (
+        next((band for band in choices if band in available), choices[0])
+        for choices in (NEAR_INFRARED, SHORTWAVE_INFRARED)
+    )
+    return "blue", "green", "red", near, shortwave
 
 
 @kernel
@@ -45,9 +56,9 @@ def classify(spectra: np.ndarray, box: tuple[int, int, int, int], max_swir: floa
     top, left, bottom, right = box
     limit = float32(max_swir)
     for row in range(top, bottom):
-        blues, greens = spectra[0, row, left:right], spectra[1, row, left:right]
-        reds, nirs = spectra[2, row, left:right], spectra[3, row, left:right]
-        swirs, out = spectra[4, row, left:right], kinds[row, left:right]
+        blues, greens = spectra[BLUE, row, left:right], spectra[GREEN, row, left:right]
+        reds, nirs = spectra[RED, row, left:right], spectra[NIR, row, left:right]
+        swirs, out = spectra[SWIR, row, left:right], kinds[row, left:right]
         for i in range(right - left):
             blue, green, red, nir, swir = blues[i], greens[i], reds[i], nirs[i], swirs[i]
             white = (blue > float32(0.2)) & (blue > float32(0.7) * red) & (nir > float32(0.2))
@@ -104,6 +115,7 @@ def combine(quality: np.ndarray, kinds: np.ndarray, unknown: np.ndarray) -> np.n
         flag = uint16(flag | (uint16(HIGH_AEROSOL) if uint16(bits & AEROSOL) else uint16(0)))
         flag = uint16(NOT_WATER) if unknown[i] & (uint16(kind & bits & NOT_WATER) != 0) else flag
         reasons, rejects = uint16(flag & NO_VALUE), uint16(bits & REJECTS)
+        rejects = uint16(rejects | (uint16(CLOUD) if uint16(bits & TESTABLE) else uint16(0)))
         flag = reasons if reasons else flag
         flag = flag if uint16(kind & SEEN) else uint16(NO_DATA)
         flag = rejects if rejects else flag
