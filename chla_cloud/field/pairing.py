@@ -1,9 +1,14 @@
 """Pairing samples with the passes that are near them in time."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import shapely
 
 from chla_cloud.errors import InputError
 from chla_cloud.imagery.grid import Grid, transformer
@@ -12,6 +17,8 @@ from chla_cloud.sources.scenes import Pass
 
 SHOWN_WINDOWS = (0, 1, 3)  # days
 NIGHT = (22, 4)  # local solar hours
+ORBIT_GAP = timedelta(minutes=5)  # scenes of one orbit are seconds apart, and two satellites ten minutes
+FOOTPRINT_SLACK = 0.01  # degrees: catalogs simplify their footprints
 
 
 def place_samples(samples: pd.DataFrame, grid: Grid) -> pd.DataFrame:
@@ -49,13 +56,30 @@ def nightly(samples: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def overpasses(passes: Sequence[Pass]) -> list[Pass]:
+    """The passes, with a day of several orbits split into them, so that each has its own time and pixels."""
+    orbits = []
+    for one_pass in passes:
+        times = sorted(scene.time for scene in one_pass.scenes)
+        starts = [later for earlier, later in pairwise(times) if later - earlier > ORBIT_GAP]
+        for orbit in range(len(starts) + 1):
+            scenes = tuple(scene for scene in one_pass.scenes if bisect_right(starts, scene.time) == orbit)
+            orbits.append(replace(one_pass, scenes=scenes))
+    return orbits
+
+
 def candidate_pairs(samples: pd.DataFrame, passes: Sequence[Pass], settings: MatchupSettings) -> pd.DataFrame:
-    """A row for each sample and each pass within the widest window, with `in_window` for the job's own."""
+    """A row for each sample and each of the `overpasses` in the widest window; `in_window` is the job's own."""
     reach = pd.Timedelta(days=max(*SHOWN_WINDOWS, settings.days, settings.hours // 24 + 1))
     days = pd.DatetimeIndex([one_pass.day for one_pass in passes])
     first, stop = days.searchsorted(samples.day - reach), days.searchsorted(samples.day + reach, "right")
     pairs = samples.iloc[np.repeat(np.arange(len(samples)), stop - first)].reset_index(names="sample")
     pairs["pass_index"] = np.concatenate([np.arange(0), *map(np.arange, first, stop)])
+    for index in np.flatnonzero(days.duplicated(keep=False)):
+        swath = shapely.union_all([scene.footprint for scene in passes[index].scenes]).buffer(FOOTPRINT_SLACK)
+        own = pairs[pairs.pass_index == index]
+        pairs = pairs.drop(own.index[~shapely.intersects_xy(swath, own.lon, own.lat)])
+    pairs = pairs.reset_index(drop=True)
     pairs["date"] = days[pairs.pass_index]
     overpass = pd.DatetimeIndex([one_pass.time for one_pass in passes]).tz_localize(None)[pairs.pass_index]
     pairs["days_apart"] = (pairs.day - pairs.date).dt.days

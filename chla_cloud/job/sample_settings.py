@@ -10,11 +10,8 @@ from chla_cloud.job.settings import Settings
 
 
 def _zone_text(zone: Any) -> str:
-    """YAML reads +8 as a number, and +8:00 as 480."""
-    if isinstance(zone, int | float):
-        minutes = round(zone if abs(zone) > 14 else 60 * zone)
-        return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
-    return zone
+    """YAML reads +8, 5.5 and -1000 as numbers."""
+    return f"{zone:+g}" if type(zone) in (int, float) else zone
 
 
 class SampleSettings(Settings):

@@ -1,7 +1,7 @@
 """Reading the YAML files that users type, with errors that name the key."""
 
 import re
-from collections.abc import Hashable
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,10 @@ import pydantic
 import yaml
 
 from chla_cloud.errors import InputError, redact, suggest
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 30_000
+MAX_DEPTH = 20
 
 
 def key_name(key: object) -> str:
@@ -46,27 +50,74 @@ def explain(error: pydantic.ValidationError) -> str:
         elif finding["type"] == "value_error":
             sentences.append((f"{key}: " if key else "") + str(finding["ctx"]["error"]))
         else:
-            sentences.append(f"{key}: {finding['msg'].replace('Input ', '')}, not {finding['input']!r}.")
-    return redact(" ".join(sentences))
+            given = textwrap.shorten(redact(repr(finding["input"])), 200)
+            sentences.append(f"{key}: {finding['msg'].replace('Input ', '')}, not {given}.")
+    return redact(" ".join(list(dict.fromkeys(sentences))[:20]))
+
+
+class _TooLargeError(Exception):
+    """Says how a file passes a limit."""
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves dates as text for the field to parse, and refuses repeated keys, of which YAML keeps one."""
+    """Keeps as text what YAML would misread, and refuses repeated keys and files that swell without end."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        keys = [key.value for key, _ in node.value]
-        for position, (key, _) in enumerate(node.value):
-            if key.value in keys[:position]:
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self.depth = 0
+        self.values = 0
+        self.sizes: dict[int, int] = {}  # the values in each finished node, with aliases written out
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        is_alias, before = self.check_event(yaml.AliasEvent), self.values
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise _TooLargeError(f"is nested more than {MAX_DEPTH} levels deep")
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        if is_alias:
+            self.values += self.sizes.get(id(node), MAX_VALUES)  # an unfinished node holds itself
+        else:
+            self.values += 1
+            self.sizes[id(node)] = self.values - before
+        if self.values > MAX_VALUES:
+            raise _TooLargeError(
+                f"holds more than {MAX_VALUES:,} values, with its aliases (*name) written out"
+            )
+        return node
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise yaml.MarkedYAMLError(None, None, "a key is a list or a mapping", key.start_mark)
+            if key.value in seen:
                 raise yaml.MarkedYAMLError(None, None, f"'{key.value}' is given twice", key.start_mark)
-        return super().construct_mapping(node, deep)
+            seen.add(key.value)
+        return node
+
+    def construct_if_plain(self, node: yaml.ScalarNode) -> object:
+        """YAML reads -0500 as octal, +8:00 as 480 and NO as false. As text, each field reads them its own way."""
+        text = self.construct_scalar(node)
+        if re.fullmatch(r"[-+]?(0|[1-9][\d_]{0,30})", text):
+            return int(text.replace("_", ""))
+        if re.fullmatch(r"[-+]?(\d[\d_]*\.\d*|\.\d+)([eE][-+]\d+)?", text):
+            return float(text.replace("_", ""))
+        return {"true": True, "false": False}.get(text.lower(), text)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+for _kind in ("bool", "float", "int", "timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_if_plain)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
+        if path.stat().st_size > MAX_BYTES:
+            raise _TooLargeError(f"is larger than {MAX_BYTES // 10**6} MB")
         content = yaml.load(path.read_bytes(), _Loader)
+    except _TooLargeError as error:
+        raise InputError(f"{path} {error}. Check that it is the file of settings that you meant.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except yaml.MarkedYAMLError as error:
