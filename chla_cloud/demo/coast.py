@@ -10,10 +10,11 @@ import pandas as pd
 from scipy import ndimage
 
 from chla_cloud.demo.optics import surface_reflectance, water_reflectance
+from chla_cloud.job.sensors import SENTINEL_2
 
 NOISE = 0.0004  # of reflectance, in each pixel and band
 MIDDLE = date(2022, 1, 1)
-RISE, FALL = 8.0, -6.0  # % a year, in the northern and the southern bay
+RISE, FALL = 14.0, -12.0  # % a year, in the northern and the southern bay
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,12 @@ class Coast:
         random = np.random.default_rng([self.seed, day.toordinal(), 1])
         return self.chla(day) * np.exp(0.1 * self._field(random, 6) + 0.05 * float(random.normal()))
 
+    def water_spectra(
+        self, day: date, bands: Sequence[str], chla: np.ndarray, sediment: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """The water's reflectance as the satellite's product has it."""
+        return {band: water_reflectance(band, chla, sediment) for band in bands}
+
     def scene(
         self, day: date, bands: Sequence[str], cloud_share: float | None = None
     ) -> dict[str, np.ndarray]:
@@ -84,14 +91,13 @@ class Coast:
         shade = np.zeros_like(thickness)
         shade[:-6, :-9] = thickness[6:, 9:]
 
+        water = self.water_spectra(day, bands, chla, sediment)
         scene = {}
         for band in bands:
             ground = soil * surface_reflectance(band, "soil") + (1 - soil) * surface_reflectance(
                 band, "plants"
             )
-            lit = np.where(self.land, ground, water_reflectance(band, chla, sediment) + glint) * (
-                1 - 0.7 * shade
-            )
+            lit = np.where(self.land, ground, water[band] + glint) * (1 - 0.7 * shade)
             noise = NOISE * random.standard_normal(lit.shape, "float32")
             scene[band] = lit + thickness * (surface_reflectance(band, "cloud") - lit) + noise
         # As in real products, turbid water is often left unclassified, and thin cloud edges are missed.
@@ -106,6 +112,30 @@ class Coast:
             for size in (self.height, self.width)
         )
         return down @ knots @ across.T
+
+
+@dataclass(frozen=True)
+class NoisyCoast(Coast):
+    """The same coast with the errors of real water, so that a model follows only about half of each change."""
+
+    def patchy_chla(self, day: date) -> np.ndarray:
+        random = np.random.default_rng([self.seed, day.toordinal(), 1])
+        return self.chla(day) * np.exp(0.42 * self._field(random, 4) + 0.3 * float(random.normal()))
+
+    def water_spectra(
+        self, day: date, bands: Sequence[str], chla: np.ndarray, sediment: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        random = np.random.default_rng([self.seed, day.toordinal(), 2])
+        # Species and their light differ, so the same Chl-a colours the water more or less.
+        apparent = chla * np.exp(0.38 * self._field(random, 5) + 0.22 * float(random.normal()))
+        # The correction for the air leaves haze, which is strongest in the blue, and an error in each band.
+        haze = float(random.uniform(0, 0.008))
+        return {
+            band: water_reflectance(band, apparent, sediment)
+            + haze * (443 / SENTINEL_2.wavelength(band)) ** 1.5
+            + float(random.normal(0, 0.0005))
+            for band in bands
+        }
 
 
 def simulated_samples(bands: Sequence[str], count: int = 1500, seed: int = 0) -> pd.DataFrame:

@@ -12,14 +12,14 @@ import shapely
 from dask.system import CPU_COUNT
 
 from chla_cloud.demo.archive import write_items, write_scene
-from chla_cloud.demo.coast import FALL, RISE, Coast
+from chla_cloud.demo.coast import FALL, RISE, NoisyCoast
 from chla_cloud.errors import InputError
 from chla_cloud.imagery.grid import Grid, Window, transformer
 from chla_cloud.progress import with_progress
 
 log = logging.getLogger(__name__)
 
-COAST = Coast()
+COAST = NoisyCoast()
 GRID = Grid("EPSG:32631", 500_000, 4_400_000, 20, COAST.height, COAST.width)  # open sea, in reality
 BANDS = ("blue", "green", "red", "rededge1", "rededge2", "rededge3", "nir08", "swir16")
 STATIONS = {
@@ -38,6 +38,7 @@ ZONES = {
 }
 DAYS = [date(2018, 1, 9) + timedelta(days=25 * step) for step in range(117)]
 HEADING = "# A simulated coast, written by `chla demo`.\n"
+MARK = "SIMULATED.txt"  # written first, so that a demo that was interrupted can go on
 JOB = """\
 area: {area}
 dates: [2018-01-01, 2025-12-31]
@@ -58,8 +59,11 @@ def write_demo(folder: Path | str = "chla-demo") -> Path:
         if not job_file.read_bytes().startswith(HEADING.strip().encode()):
             raise InputError(f"{folder} holds a job of your own. Give the demo an empty folder.")
         return job_file
+    if archive.exists() and not (archive / MARK).exists():
+        raise InputError(f"{archive} holds files of your own. Give the demo an empty folder.")
     try:
         archive.mkdir(parents=True, exist_ok=True)
+        (archive / MARK).write_text(HEADING.removeprefix("# "), encoding="utf-8")
     except OSError as error:
         raise InputError(
             f"Cannot write to {folder}: {error.strerror}. Give the demo another folder."
@@ -88,7 +92,7 @@ def write_demo(folder: Path | str = "chla-demo") -> Path:
 
 
 def _field_samples() -> pd.DataFrame:
-    """Simulated bottle samples on two passes in three, with a laboratory error of 10%."""
+    """Simulated bottle samples on two passes in three, with a laboratory error of 15%."""
     random = np.random.default_rng(0)
     rows, columns = np.array(list(STATIONS.values())).T
     lon, lat = transformer(GRID.crs, "EPSG:4326").transform(GRID.x(columns), GRID.y(rows))
@@ -96,7 +100,7 @@ def _field_samples() -> pd.DataFrame:
         pd.DataFrame({"Station": list(STATIONS), "Date": day, "Longitude": lon, "Latitude": lat}).assign(
             **{
                 "Chl-a (ug/L)": (
-                    COAST.patchy_chla(day)[rows, columns] * random.lognormal(0, 0.1, len(rows))
+                    COAST.patchy_chla(day)[rows, columns] * random.lognormal(0, 0.15, len(rows))
                 ).round(2)
             }
         )
