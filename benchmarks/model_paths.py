@@ -12,7 +12,8 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import chla_cloud as cc
 from chla_cloud.demo.coast import Coast, simulated_samples
-from chla_cloud.models.fitting import make_regressor, one_blas_thread
+from chla_cloud.models.fitting import one_blas_thread
+from chla_cloud.models.recipes import METHODS
 
 BANDS = ("blue", "green", "red", "rededge1", "rededge2", "nir08")
 warnings.simplefilter("ignore")
@@ -21,7 +22,7 @@ warnings.simplefilter("ignore")
 def compare_kind(kind, table, scene):
     model = cc.train(table, kind=kind)
     features = model.estimator.features
-    plain = PlainModel(kind, features, make_regressor(kind, len(features), 0), table)
+    plain = PlainModel(kind, features, METHODS[kind].learner, table)
 
     def train_plainly():
         with one_blas_thread():

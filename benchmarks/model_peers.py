@@ -8,9 +8,10 @@ LIBRARIES = {"gbdt": "ydf", "rf": "ydf", "xgboost": "xgboost", "svr": "scikit-le
 class PlainModel:
     """A regressor on the same features as ours."""
 
-    def __init__(self, kind, features, regressor, table):
-        self.kind, self.features, self.regressor = kind, [*map(tuple, features)], regressor
+    def __init__(self, kind, features, learner, table):
+        self.kind, self.features = kind, [*map(tuple, features)]
         values = self.values(table)
+        self.regressor = learner.make(learner.settings, values, np.log(table.chla), 0)
         self.scaling = (values.mean(axis=0), values.std(axis=0)) if kind in ("svr", "mlp") else None
 
     def values(self, bands):

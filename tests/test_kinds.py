@@ -11,8 +11,9 @@ from chla_cloud.job.sensors import SENTINEL_2
 from chla_cloud.models import fitting
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.estimators import standardised
+from chla_cloud.models.folds import make_folds
+from chla_cloud.models.recipes import METHODS
 from chla_cloud.models.studies import paper
-from chla_cloud.models.validation import make_folds
 
 BANDS = ("blue", "green", "red", "rededge1", "rededge2", "rededge3", "nir08", "swir16")
 
@@ -27,21 +28,20 @@ def error(model, table):
 
 
 @pytest.mark.parametrize("kind", ["gbdt", "rf", "xgboost", "svr", "mlp", "empirical", "fai", "log-ratio"])
-def test_a_loaded_model_equals_its_library_and_maps(kind, tmp_path, monkeypatch):
-    made, make = [], fitting.make_regressor
-    monkeypatch.setattr(fitting, "make_regressor", lambda *a, **k: made.append(make(*a, **k)) or made[-1])
+def test_a_loaded_model_equals_its_library_and_maps(kind, tmp_path):
     training, unseen = samples(80), samples(600, seed=1)
     cc.train(training, kind=kind).save(tmp_path / "model.safetensors")
     model = cc.load_model(tmp_path / "model.safetensors")
 
     values = TrainingSet.from_table(unseen, SENTINEL_2).values(model.estimator.features)
-    if "scaling" in model.estimator.arrays:
-        target = np.log(training.chla) if model.estimator.log_target else training.chla
-        expected = target.mean() + target.std(ddof=0) * made[-1].predict(
-            standardised(values.T, model.estimator.scaling).T
-        )
-    else:
-        expected = made[-1].predict(values)
+    estimator, learner = model.estimator, METHODS[kind].learner or fitting.LINEAR
+    seen = TrainingSet.from_table(training, SENTINEL_2).values(estimator.features)
+    target = np.log(training.chla.to_numpy()) if estimator.log_target else training.chla.to_numpy()
+    level, spread = (target.mean(), target.std()) if learner.is_smooth else (0, 1)
+    if learner.is_smooth:
+        seen, values = (standardised(part.T, estimator.scaling).T.astype(float) for part in (seen, values))
+    library = learner.make(learner.settings, seen, target, 0).fit(seen, (target - level) / spread)
+    expected = level + spread * library.predict(values)
     expected = np.exp(expected) if model.estimator.log_target else expected
     np.testing.assert_allclose(model.predict(unseen), expected, rtol=1e-5, atol=2e-5)
 
@@ -116,13 +116,16 @@ def test_the_general_models_are_blind_to_flat_glint(sensor):
 def test_folds_never_split_a_group():
     groups = np.random.default_rng(0).integers(0, 17, 200)
     folds = make_folds(groups)
-    assert (np.sum(folds, axis=0) == 1).all()
-    assert not any(set(groups[held]) & set(groups[~held]) for held in folds)
+    assert (np.sum([fold.held for fold in folds], axis=0) == 1).all()
+    assert not any(set(groups[held]) & set(groups[seen]) for seen, held in folds)
 
 
-def test_a_censored_value_counts_as_half_its_limit():
-    table = samples(20).assign(chla=0.2, censored=[True] + [False] * 19)
-    assert TrainingSet.from_table(table, SENTINEL_2).chla[:2].tolist() == [0.1, 0.2]
+def test_censored_values_are_fitted_near_what_they_hide():
+    table = samples(400).assign(chla=np.random.default_rng(0).lognormal(1, 0.4, 400))
+    limit = table.chla.quantile(0.3)
+    reported = table.assign(chla=table.chla.clip(lower=limit), censored=table.chla < limit)
+    fitted = TrainingSet.from_table(reported, SENTINEL_2).chla[reported.censored]
+    assert np.log(fitted).mean() == pytest.approx(np.log(table.chla[reported.censored]).mean(), abs=0.06)
 
 
 def test_the_papers_procedure_finds_a_planted_feature():

@@ -143,4 +143,4 @@ def test_the_general_model_on_lake_erie_which_it_has_not_seen(real_data):
     erie = pd.read_csv(real_data / "tables/erie-s2-l2a/Lake_erie_final.csv")
     model = cc.load_model("general", sensor="sentinel-2")
     assert np.expm1(np.median(np.abs(np.log(model.predict(erie) / erie.Chla)))) <= 0.65
-    assert "GLORIA" in model.about["credit"]
+    assert "GLORIA" in model.credit

@@ -9,7 +9,7 @@ import pandas as pd
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.estimators import BoostedTrees, Estimator
 from chla_cloud.models.features import rich_features
-from chla_cloud.models.fitting import fit_regression
+from chla_cloud.models.fitting import BOOSTING, LINEAR, SVR, fit_regression
 
 FEW_SAMPLES = (
     30  # below this, two numbers are all that can be learnt; at it, the general model has half the say
@@ -50,16 +50,25 @@ def recalibrate(general: BoostedTrees, data: TrainingSet) -> BoostedTrees:
     return replace(general, arrays=general.arrays | {"leaves": slope * general.trees.leaves, "base": base})
 
 
+def only_recalibrates(data: TrainingSet) -> bool:
+    return len(data) < FEW_SAMPLES
+
+
 def fit_blend(data: TrainingSet, general: BoostedTrees | None, seed: int) -> Estimator:
     """No setting depends on how well it fits, so that held-out figures stay honest."""
-    if general and len(data) < FEW_SAMPLES:
+    if general and only_recalibrates(data):
         return recalibrate(general, data)
     features = rich_features(data.bands)
     some = data[np.random.default_rng(seed).permutation(len(data))[:MAX_SVR_ROWS]]
     members: list[tuple[float, Estimator]] = [
-        (1, fit_regression("gbdt", data, features, weighted=True, seed=seed)),
-        (1, fit_regression("svr", some, features, weighted=True)),
-        (1, fit_regression("linear", data, features, weighted=True, alpha=min(100, len(data)))),
+        (1, fit_regression(BOOSTING, data, features, weights=data.weights, seed=seed)),
+        (1, fit_regression(SVR, some, features, weights=some.weights)),
+        (
+            1,
+            fit_regression(
+                LINEAR.tuned({"alpha": min(100, len(data))}), data, features, weights=data.weights
+            ),
+        ),
     ]
     if general:
         members.append((3 * FEW_SAMPLES / len(data), recalibrate(general, data)))
@@ -82,4 +91,4 @@ def imitate(blend: Estimator, data: TrainingSet, seed: int) -> Estimator:
         [data.spectra, nearby_spectra(data.spectra, IMITATED_ROWS, np.random.default_rng(seed))]
     )
     taught = replace(data, spectra=spectra, rows=pd.DataFrame({"chla": blend.predict(spectra)}))
-    return fit_regression("gbdt", taught, rich_features(data.bands), seed=seed, **IMITATION)
+    return fit_regression(BOOSTING.tuned(IMITATION), taught, rich_features(data.bands), seed=seed)

@@ -10,13 +10,27 @@ import pandas as pd
 
 from chla_cloud.errors import InputError
 from chla_cloud.job.sensors import Sensor
+from chla_cloud.models.estimators import Estimator
 from chla_cloud.models.features import Feature, compute_features, plan_features
-from chla_cloud.models.tables import band_labels, numbers, require_bands, table_patches, table_spectra
+from chla_cloud.models.folds import groups_of
+from chla_cloud.models.tables import (
+    band_labels,
+    column_labels,
+    numbers,
+    platform_names,
+    require_bands,
+    table_patches,
+    table_spectra,
+)
+from chla_cloud.stats.censoring import fill_censored
 
 log = logging.getLogger(__name__)
 
 MIN_ROWS = 8
 MAX_ROWS = 200_000
+# mg/m3. The clearest ocean holds 0.02, and only scum holds thousands.
+PLAUSIBLE_MEDIAN = 0.03, 1000
+KEPT_COLUMNS = ("station", "group", "place", "patch")
 
 
 @dataclass(frozen=True)
@@ -24,7 +38,7 @@ class TrainingSet:
     sensor: Sensor
     bands: tuple[str, ...]
     spectra: np.ndarray  # (band, row)
-    rows: pd.DataFrame  # chla, and what the table has of date, station, group and patch
+    rows: pd.DataFrame  # chla, the position in the table, and what it has of the optional columns
 
     @classmethod
     def from_table(cls, table: pd.DataFrame, sensor: Sensor, needed: Sequence[str] = ()) -> Self:
@@ -32,7 +46,7 @@ class TrainingSet:
         table = table.reset_index(drop=True)
         present = band_labels(table.columns, sensor)
         bands = tuple(band for band in sensor.bands if band in (needed or present))
-        labels = {str(label).strip().lower(): label for label in table.columns}
+        labels = column_labels(table)
         if not present or "chla" not in labels:
             raise InputError(
                 f"The table needs a 'chla' column and band columns ({', '.join(sensor.bands)}); "
@@ -42,20 +56,7 @@ class TrainingSet:
             raise InputError(
                 f"The table has {len(table)} rows, and the limit is {MAX_ROWS}. Train on a sample of them."
             )
-        rows = pd.DataFrame(
-            {name: table[labels[name]] for name in ("station", "group", "patch") if name in labels}
-        )
-        rows["chla"] = numbers(table, labels["chla"])
-        if "censored" in labels:  # such a value is the limit of detection
-            rows["chla"] *= np.where(table[labels["censored"]].isin([True, "True", "true", "TRUE"]), 0.5, 1)
-        if dated := labels.get("date", labels.get("time")):
-            try:
-                rows["date"] = pd.to_datetime(table[dated]).dt.normalize()
-            except (ValueError, TypeError, AttributeError):
-                raise InputError(
-                    f"Column '{dated}' is not dates in one format. Write them as year-month-day."
-                ) from None
-
+        rows = _read_rows(table)
         spectra = table_spectra(table, bands, sensor)
         usable = (
             np.isfinite(spectra).all(axis=0) & np.isfinite(rows.chla.to_numpy()) & (rows.chla.to_numpy() > 0)
@@ -71,6 +72,13 @@ class TrainingSet:
                 (~usable).sum(),
                 len(table),
             )
+        require_plausible(rows.chla[usable])
+        if "censored" in rows:  # half the limit for all of them would steepen the model
+            given = rows[usable]
+            filled = fill_censored(
+                np.log(given.chla.to_numpy()), given.censored.to_numpy(), np.zeros(len(given), int)
+            )
+            rows.loc[usable, "chla"] = np.where(given.censored, np.exp(filled.logs), given.chla)
         return cls(sensor, bands, spectra, rows)[usable]
 
     def __len__(self) -> int:
@@ -85,21 +93,9 @@ class TrainingSet:
     def chla(self) -> np.ndarray:
         return self.rows.chla.to_numpy()
 
-    def labels(self, column: str) -> np.ndarray | None:
-        """A number for each of the column's values, or None if they are too few to hold some out."""
-        if column in self.rows and self.rows[column].nunique() >= 3:
-            return pd.factorize(self.rows[column], use_na_sentinel=False)[0]
-        return None
-
-    @property
-    def grouping(self) -> str:
-        """What is held out together: rows of one day share an atmosphere, and of one station a place."""
-        return next((name for name in ("group", "date", "station") if self.labels(name) is not None), "row")
-
     @property
     def groups(self) -> np.ndarray:
-        labels = self.labels(self.grouping)
-        return np.arange(len(self)) if labels is None else labels
+        return groups_of(self.rows)
 
     @property
     def weights(self) -> np.ndarray:
@@ -113,9 +109,54 @@ class TrainingSet:
         require_bands(bands, self.bands, "The table")
         return self.spectra[[self.bands.index(band) for band in bands]]
 
+    def predicted_by(self, estimator: Estimator) -> np.ndarray:
+        predicted = estimator.predict(self.inputs(estimator.bands, estimator.window))
+        return predicted * estimator.factors(self.rows.platform) if "platform" in self.rows else predicted
+
+    def held_out_table(self, predicted: np.ndarray) -> pd.DataFrame:
+        """Predictions beside the reflectance, and the measurements as reported: a censored one is its limit."""
+        rows = self.rows.assign(predicted=predicted, measured=self.rows.get("reported", self.rows.chla))
+        rows = rows.drop(columns=["patch", "position", "chla", "reported"], errors="ignore")
+        return rows.assign(**dict(zip(self.bands, self.spectra, strict=True)))
+
     def values(self, features: Sequence[Feature]) -> np.ndarray:
         """(row, feature), as libraries take them."""
         require_bands(
             sorted({band for feature in features for band in feature.bands}), self.bands, "The table"
         )
         return compute_features(self.spectra, plan_features(features, self.bands, self.sensor)).T
+
+
+def require_plausible(chla: pd.Series) -> None:
+    """Refuse samples that no water has, which are nearly always in another unit."""
+    lowest, highest = PLAUSIBLE_MEDIAN
+    median = chla.median()
+    if median < lowest or median > highest:
+        unit = "mg/L, multiply them" if median < lowest else "ng/L, divide them"
+        raise InputError(
+            f"The samples' median Chl-a is {median:,.4g} mg/m3, and that of real water lies between "
+            f"{lowest:g} and {highest:,}. Check their unit: if they are in {unit} by 1,000, or give the "
+            "right `unit` under `samples`."
+        )
+
+
+def _read_rows(table: pd.DataFrame) -> pd.DataFrame:
+    labels = column_labels(table)
+    rows = pd.DataFrame({"position": table.index, "chla": numbers(table, labels["chla"])})
+    rows = rows.assign(**{name: table[labels[name]] for name in KEPT_COLUMNS if name in labels})
+    if "censored" in labels:  # such a value is the limit of detection
+        rows["censored"] = table[labels["censored"]].isin([True, "True", "true", "TRUE"])
+        rows["reported"] = rows.chla
+    if "platform" in labels:
+        rows["platform"] = [",".join(platform_names(str(name))) for name in table[labels["platform"]]]
+    for lon, lat in (("longitude", "latitude"), ("lon", "lat")):
+        if lon in labels and lat in labels:
+            rows["lon"], rows["lat"] = numbers(table, labels[lon]), numbers(table, labels[lat])
+    if dated := next((labels[name] for name in ("image_date", "date", "time") if name in labels), None):
+        try:
+            rows["date"] = pd.to_datetime(table[dated]).dt.normalize()
+        except (ValueError, TypeError, AttributeError):
+            raise InputError(
+                f"Column '{dated}' is not dates in one format. Write them as year-month-day."
+            ) from None
+    return rows

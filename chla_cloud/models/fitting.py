@@ -1,9 +1,10 @@
 """Fitting each kind of pixel model with its library, and keeping only the numbers."""
 
 import warnings
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -23,22 +24,20 @@ from chla_cloud.models.trees.boosted import DEPTH, sklearn_nodes, trees_from_skl
 
 Arrays = dict[str, np.ndarray]
 
-SETTINGS: dict[str, dict[str, Any]] = {
-    "gbdt": {
-        "n_estimators": 200,
-        "learning_rate": 0.04,
-        "subsample": 0.5,
-        "max_features": 0.2,
-        "min_samples_leaf": 3,
-    },
-    "gbdt-paper": {"n_estimators": 100, "learning_rate": 0.1},
-    "rf": {"n_estimators": 100, "min_samples_leaf": 3, "max_features": 0.3, "max_depth": 12},
-    "xgboost": {"n_estimators": 200, "learning_rate": 0.04, "subsample": 0.6, "colsample_bynode": 0.3},
-    "svr": {"C": 1.0, "gamma": 0.3},  # gamma is divided by the number of features
-    "mlp": {"hidden_layer_sizes": (32,), "alpha": 10.0, "solver": "lbfgs", "max_iter": 200},
-    "linear": {"alpha": 1e-6},
-}
-SMOOTH_KINDS = ("svr", "mlp", "linear")  # their features and target are standardised
+
+@dataclass(frozen=True)
+class Learner:
+    """A library's regressor, and how its numbers become an estimator."""
+
+    make: Callable[[Mapping[str, Any], np.ndarray, np.ndarray, int], Any]  # settings, values, target, seed
+    form: type[Regression]
+    export: Callable[[Any, float, float], Arrays]  # the fitted regressor; its target's level and spread
+    settings: Mapping[str, Any]
+    grid: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # what a grid search tries
+    is_smooth: bool = False  # then its features and target are standardised
+
+    def tuned(self, settings: Mapping[str, Any]) -> Self:
+        return replace(self, settings={**self.settings, **settings})
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
@@ -48,75 +47,77 @@ def one_blas_thread() -> AbstractContextManager[Any]:
     return threadpool_limits(1, "blas")
 
 
-def make_regressor(kind: str, feature_count: int, seed: int, **changes: Any) -> Any:
-    from sklearn import ensemble, linear_model, neural_network, svm
-
-    settings = SETTINGS[kind] | changes
-    if kind == "xgboost":
-        try:
-            from xgboost import XGBRegressor
-        except ImportError:
-            raise InputError(
-                'xgboost is not installed. In the chla-cloud folder run: pip install ".[ml]"'
-            ) from None
-        return XGBRegressor(**{"max_depth": DEPTH, "random_state": seed, "n_jobs": 1} | settings)
-    if kind == "rf":
-        return ensemble.RandomForestRegressor(random_state=seed, **settings)
-    if kind == "svr":
-        return svm.SVR(**settings | {"gamma": settings["gamma"] / feature_count})
-    if kind == "mlp":
-        return neural_network.MLPRegressor(random_state=seed, **settings)
-    if kind == "linear":
-        return linear_model.Ridge(**settings)
-    return ensemble.GradientBoostingRegressor(**{"max_depth": DEPTH, "random_state": seed} | settings)
-
-
 def fit_regression(
-    kind: str,
+    learner: Learner,
     data: TrainingSet,
     features: Sequence[Feature],
     *,
     log_target: bool = True,
-    weighted: bool = False,
+    weights: np.ndarray | None = None,
     seed: int = 0,
-    **changes: Any,
 ) -> Regression:
     from sklearn.exceptions import ConvergenceWarning
 
     values, target = data.values(features), np.log(data.chla) if log_target else data.chla
-    regressor = make_regressor(kind, len(features), seed, **changes)
     arrays: Arrays = {}
     level, spread = target.mean(), target.std() or 1.0
-    if kind in SMOOTH_KINDS:
+    if learner.is_smooth:
         arrays["scaling"] = _scaling(values)
-        values, target = (
-            standardised(values.T, arrays["scaling"]).T.astype("float64"),
-            (target - level) / spread,
-        )
-    elif kind == "xgboost":
-        regressor.set_params(base_score=float(np.float32(level)))
-    with (
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-        one_blas_thread() if kind == "mlp" else nullcontext(),
-    ):
-        regressor.fit(values, target, **{"sample_weight": data.weights} if weighted else {})
-
-    form: type[Regression]
-    if kind == "svr":
-        form, arrays = SupportVectors, arrays | _support_vectors(regressor, level, spread)
-    elif kind in SMOOTH_KINDS:
-        form, arrays = Network, arrays | _layers(regressor, level, spread)
-    elif kind == "rf":
-        form, arrays = Forest, _forest(regressor)
-    else:
-        form, arrays = (
-            BoostedTrees,
-            (trees_from_xgboost if kind == "xgboost" else trees_from_sklearn)(regressor)._asdict(),
-        )
-    bands = tuple(band for band in data.bands if any(band in feature.bands for feature in features))
-    return form(
-        sensor=data.sensor.name, bands=bands, features=tuple(features), log_target=log_target, arrays=arrays
+        values = standardised(values.T, arrays["scaling"]).T.astype("float64")
+        target = (target - level) / spread
+    regressor = learner.make(learner.settings, values, target, seed)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        regressor.fit(values, target, **{} if weights is None else {"sample_weight": weights})
+    return learner.form(
+        sensor=data.sensor.name,
+        bands=tuple(band for band in data.bands if any(band in feature.bands for feature in features)),
+        features=tuple(features),
+        log_target=log_target,
+        arrays=arrays | learner.export(regressor, level, spread),
     )
+
+
+def _boosting(settings: Mapping[str, Any], values: np.ndarray, target: np.ndarray, seed: int) -> Any:
+    from sklearn.ensemble import GradientBoostingRegressor
+
+    return GradientBoostingRegressor(**{"max_depth": DEPTH, "random_state": seed, **settings})
+
+
+def _xgboost(settings: Mapping[str, Any], values: np.ndarray, target: np.ndarray, seed: int) -> Any:
+    try:
+        from xgboost import XGBRegressor
+    except ImportError:
+        raise InputError(
+            'xgboost is not installed. In the chla-cloud folder run: pip install ".[ml]"'
+        ) from None
+    base = float(np.float32(target.mean()))
+    return XGBRegressor(
+        **{"max_depth": DEPTH, "random_state": seed, "n_jobs": 1, "base_score": base, **settings}
+    )
+
+
+def _random_forest(settings: Mapping[str, Any], values: np.ndarray, target: np.ndarray, seed: int) -> Any:
+    from sklearn.ensemble import RandomForestRegressor
+
+    return RandomForestRegressor(random_state=seed, **settings)
+
+
+def _svr(settings: Mapping[str, Any], values: np.ndarray, target: np.ndarray, seed: int) -> Any:
+    from sklearn.svm import SVR
+
+    return SVR(C=settings["C"], gamma=settings["gamma"] / values.shape[1])
+
+
+def _perceptron(settings: Mapping[str, Any], values: np.ndarray, target: np.ndarray, seed: int) -> Any:
+    from sklearn.neural_network import MLPRegressor
+
+    return MLPRegressor(random_state=seed, **settings)
+
+
+def _ridge(settings: Mapping[str, Any], values: np.ndarray, target: np.ndarray, seed: int) -> Any:
+    from sklearn.linear_model import Ridge
+
+    return Ridge(**settings)
 
 
 def _scaling(values: np.ndarray) -> np.ndarray:
@@ -154,7 +155,7 @@ def _layers(regressor: Any, level: float, spread: float) -> Arrays:
     }
 
 
-def _forest(regressor: Any) -> Arrays:
+def _forest(regressor: Any, level: float, spread: float) -> Arrays:
     trees = [sklearn_nodes(estimator, 1 / len(regressor.estimators_)) for estimator in regressor.estimators_]
     roots = np.cumsum([0, *(len(tree.left) for tree in trees)])[:-1]
     children = [
@@ -168,3 +169,51 @@ def _forest(regressor: Any) -> Arrays:
         "children": np.ascontiguousarray(np.concatenate(children), "uint32"),
         "values": np.concatenate([tree.value for tree in trees]),
     }
+
+
+def _sklearn_trees(regressor: Any, level: float, spread: float) -> Arrays:
+    return trees_from_sklearn(regressor)._asdict()
+
+
+def _xgboost_trees(regressor: Any, level: float, spread: float) -> Arrays:
+    return trees_from_xgboost(regressor)._asdict()
+
+
+_BOOSTING_GRID = {"n_estimators": (50, 100, 200), "learning_rate": (0.05, 0.1), "max_depth": (2, 3)}
+PAPERS_BOOSTING = Learner(
+    _boosting, BoostedTrees, _sklearn_trees, {"n_estimators": 100, "learning_rate": 0.1}, _BOOSTING_GRID
+)
+BOOSTING = PAPERS_BOOSTING.tuned(
+    {"n_estimators": 200, "learning_rate": 0.04, "subsample": 0.5, "max_features": 0.2, "min_samples_leaf": 3}
+)
+XGBOOST = Learner(
+    _xgboost,
+    BoostedTrees,
+    _xgboost_trees,
+    {"n_estimators": 200, "learning_rate": 0.04, "subsample": 0.6, "colsample_bynode": 0.3},
+    _BOOSTING_GRID,
+)
+RANDOM_FOREST = Learner(
+    _random_forest,
+    Forest,
+    _forest,
+    {"n_estimators": 100, "min_samples_leaf": 3, "max_features": 0.3, "max_depth": 12},
+    {"min_samples_leaf": (1, 3, 10)},
+)
+SVR = Learner(
+    _svr,
+    SupportVectors,
+    _support_vectors,
+    {"C": 1.0, "gamma": 0.3},  # gamma is divided by the number of features
+    {"C": (0.3, 1, 3, 10), "gamma": (0.1, 0.3, 1)},
+    is_smooth=True,
+)
+PERCEPTRON = Learner(
+    _perceptron,
+    Network,
+    _layers,
+    {"hidden_layer_sizes": (32,), "alpha": 10.0, "solver": "lbfgs", "max_iter": 200},
+    {"alpha": (1, 10, 30)},
+    is_smooth=True,
+)
+LINEAR = Learner(_ridge, Network, _layers, {"alpha": 1e-6}, is_smooth=True)

@@ -1,15 +1,17 @@
 """A model: an estimator, what it may be used on, and how it maps pixels."""
 
+import copy
 import hashlib
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import safetensors.numpy
+import shapely
 
 from chla_cloud.display import html_summary
 from chla_cloud.errors import InputError
@@ -17,51 +19,141 @@ from chla_cloud.jit import copy_values, kernel
 from chla_cloud.job.flags import BAD_REFLECTANCE, FLOATING_ALGAE, NO_VALUE, UNLIKE_TRAINING, has_value
 from chla_cloud.job.sensors import SENSORS
 from chla_cloud.models.domain import Domain
-from chla_cloud.models.estimators import Estimator
-from chla_cloud.models.tables import table_patches, table_spectra
+from chla_cloud.models.estimators import LOWEST_CHLA, Estimator
+from chla_cloud.models.tables import column_labels, table_patches, table_spectra
+from chla_cloud.models.validation import Validation
+from chla_cloud.stats.levels import Levels
+from chla_cloud.stats.response import Response
 from chla_cloud.store.places import place_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "chla_cloud"
-LOWEST_CHLA = 0.01  # mg/m3; a linear model can fall below zero, which a map must not
-LEAST_CONTRAST = 0.6  # of the darkest band, between it and the brightest
+HIGHEST_CHLA = 2000.0  # mg/m3; a formula that gives more has met a spectrum that it was not made for
+FEW_NEW_SAMPLES = 5  # fewer do not overrule a model's own test
+GROSS_BIAS = 50  # percent
+STATION_REACH = 0.005  # degrees; a station this near an area counts as in it
 BATCH = 2**16  # pixels gathered at a time, so that they stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Chl-a from reflectance. `cc.train` makes one and `cc.load_model` reads one."""
+    """Chl-a from reflectance. `cc.train` makes one and `cc.load_model` reads one.
+
+    Attributes
+    ----------
+    kind : str
+        Its name, such as ``"auto"`` or ``"general"``.
+    validation : Validation
+        Its errors on held-out samples. `accuracy` says them in words.
+    interval : (float, float) or None
+        90% of held-out samples lay between these factors times the value.
+    response : Response or None
+        How much of a real change it follows, which turns a mapped rate into the samples' terms.
+    levels : Levels or None
+        What samples would show where it maps a given value.
+    calibrated : bool
+        False for a model that has seen no sample of the user's water.
+    """
 
     kind: str
     estimator: Estimator
     chla_range: tuple[float, float]  # of the training samples
     domain: Domain | None = None  # of the training spectra
-    interval: tuple[float, float] | None = (
-        None  # factors: 90% of held-out samples lay between these times the value
-    )
+    interval: tuple[float, float] | None = None
     resolution: float | None = None  # metres, of the pixels that it was trained on
-    calibrated: bool = True  # False for a model that has seen no sample of the user's water
-    validation: dict[str, Any] = field(default_factory=dict)
+    calibrated: bool = True
+    validation: Validation = field(default_factory=Validation)
+    response: Response | None = None
+    levels: Levels | None = None
+    least_contrast: float | None = None  # of the darkest band, between it and the brightest
+    samples: int | None = None  # how many it was trained on
+    credit: str = ""  # for their data
+    simulated: bool = False  # whether they were
+    trained_as: str = ""  # a job's name for the kind, settings and samples that made it
+    trained_on: str = ""  # and for the imagery
     about: dict[str, Any] = field(default_factory=dict)
+    # These are no part of the model file, and `dataclasses.replace` drops them.
+    content: bytes | None = field(default=None, init=False)  # of the file that it was read from
+    is_from_other_water: bool = field(default=False, init=False)
+    independent: Validation = field(default_factory=Validation, init=False)
 
     def __repr__(self) -> str:
         state = "" if self.calibrated else ", uncalibrated"
         return f"<{self.kind} model for {self.sensor}{state}; bands {', '.join(self.bands)}>"
 
     def _repr_html_(self) -> str:
-        figures = self.validation
         facts = {
             "bands": ", ".join(self.bands),
-            "samples": self.about.get("samples"),
+            "samples": self.samples,
             "range": "{:.3g} to {:.3g} mg/m³".format(*self.chla_range),
-            "typically off by": f"{figures['mdsa']:.0f}%, held out" if "mdsa" in figures else None,
-            "without the satellite": f"{figures['baseline_mdsa']:.0f}%"
-            if "baseline_mdsa" in figures
-            else None,
-            "90% interval": self.interval and "{:.2f} to {:.2f} times the value".format(*self.interval),
+            "accuracy": self.accuracy,
             "caution": self.caution,
         }
         return html_summary(f"A {self.kind} model for {self.sensor}", facts)
+
+    def applied_to(self, area: shapely.Geometry | None, independent: Validation | None = None) -> Self:
+        """The same model, with the same file and digest, speaking of one water.
+
+        Parameters
+        ----------
+        area : shapely.Geometry or None
+            In longitude and latitude. If the model's stations all lie elsewhere, it counts as
+            uncalibrated, and claims no accuracy, response or levels of its own there.
+        independent : Validation, optional
+            Its errors on samples of that water which it was not trained on. From five samples on,
+            `accuracy` and `caution` go by these.
+        """
+        changes: dict[str, Any] = {"independent": independent or Validation()}
+        if area is not None and self.calibrated and self.validation.bounds:
+            west, south, east, north = self.validation.bounds
+            stations = shapely.multipoints([(west, south), (east, north)]).envelope
+            if not shapely.dwithin(area, stations.buffer(STATION_REACH), 0):
+                changes |= {
+                    "is_from_other_water": True,
+                    "calibrated": False,
+                    "response": None,
+                    "levels": None,
+                }
+        applied = copy.copy(self)
+        vars(applied).update(changes, content=self.to_bytes())
+        return applied
+
+    @property
+    def local_validation(self) -> Validation:
+        """The test that speaks for the user's water: on independent samples, else its own. It may be empty."""
+        if self.independent.n >= FEW_NEW_SAMPLES:
+            return self.independent
+        is_elsewhere = self.is_from_other_water or ((self.validation.places or 1) > 1 and not self.calibrated)
+        return Validation() if is_elsewhere else self.validation
+
+    @property
+    def accuracy(self) -> str:
+        """Where and on how many dates it was tested, how it did, and against which guess."""
+        local, sentences = self.local_validation, []
+        if not local:
+            sentences.append(f"The {self.kind} model has not been validated on this water.")
+            if self.validation:
+                sentences.append(
+                    f"Elsewhere, on {self.validation.scope}, it was typically off by "
+                    f"{self.validation.mdsa:.0f}%, which says little about this water."
+                )
+        elif local is self.independent:
+            sentences.append(f"The {self.kind} model was checked against independent samples. {local}")
+            if abs(local.bias) > GROSS_BIAS:
+                sentences.append(_bias_in_words(local))
+        else:
+            source = f" was trained on {self.samples:,} samples" if self.calibrated and self.samples else None
+            sentences.append(f"The {self.kind} model{source or ' was not fitted to the samples'}. {local}")
+            if self.interval:
+                sentences.append(
+                    "90% of them lay between {:.2f} and {:.2f} times its value.".format(*self.interval)
+                )
+        if self.independent and local is not self.independent:
+            sentences.append(
+                f"On {self.independent.scope}, which it had not seen and which are too few to judge by, "
+                f"it is off by {self.independent.mdsa:.0f}%."
+            )
+        return " ".join(sentences)
 
     @property
     def sensor(self) -> str:
@@ -74,10 +166,15 @@ class Model:
     @property
     def caution(self) -> str:
         """What every map made with this model must say."""
-        if self.about.get("simulated"):
+        local = self.local_validation
+        if self.simulated or self.about.get("simulated"):
             return "Simulated data."
-        if self.validation.get("beats_baseline") is False:
+        if local is self.independent and abs(local.bias) > GROSS_BIAS:
+            return _bias_in_words(local)
+        if local.beats_baseline is False:
             return "The model does not beat a guess made without the satellite."
+        if self.is_from_other_water:
+            return "The model was calibrated on other water: values are indicative."
         return "" if self.calibrated else "Uncalibrated model: values are indicative."
 
     @property
@@ -91,20 +188,40 @@ class Model:
         }
         if self.interval:
             attributes |= {"interval_level": 0.9, "interval_factors": list(self.interval)}
+        attributes["accuracy"] = self.accuracy
         return attributes | ({"comment": self.caution} if self.caution else {})
 
     def predict(self, table: pd.DataFrame) -> np.ndarray:
-        """Chl-a in mg/m3 for each row of a table of reflectance; NaN where a band is missing."""
+        """Chl-a in mg/m3 for each row of a table of reflectance; NaN where a band is missing.
+
+        This is the estimator's own value, with no mask. Use `cc.predict` for pixels of an image.
+
+        Parameters
+        ----------
+        table : DataFrame
+            A column for each of `bands`, by name or number. With a `platform` column, such as
+            ``"sentinel-2a"``, the model allows for the differences between the satellites.
+        """
         table = pd.DataFrame(table)
         if self.estimator.window > 1:
-            return self.estimator.predict(table_patches(table, self.bands, self.estimator.window))
-        spectra = table_spectra(table, self.bands, SENSORS[self.sensor])
-        return np.where(np.isfinite(spectra).all(axis=0), self.estimator.predict(spectra), np.nan)
+            chla = self.estimator.predict(table_patches(table, self.bands, self.estimator.window))
+        else:
+            spectra = table_spectra(table, self.bands, SENSORS[self.sensor])
+            chla = np.where(np.isfinite(spectra).all(axis=0), self.estimator.predict(spectra), np.nan)
+        platform = column_labels(table).get("platform")
+        return chla if platform is None else chla * self.estimator.factors(table[platform])
 
     def map_pixels(
-        self, spectra: np.ndarray, bands: Sequence[str], flags: np.ndarray, device: str = "auto"
+        self,
+        spectra: np.ndarray,
+        bands: Sequence[str],
+        flags: np.ndarray,
+        device: str = "auto",
+        *,
+        platform: str = "",
     ) -> np.ndarray:
         """Chl-a for (band, ...) spectra where `flags` allow a value. Adds the model's own flags to them."""
+        factor = np.float32(self.estimator.factor(platform))
         rows = np.array([bands.index(band) for band in self.bands])
         flat_spectra, flat_flags = spectra.reshape(len(spectra), -1), flags.reshape(-1)
         if self.estimator.window > 1:
@@ -123,8 +240,9 @@ class Model:
                 values = image[start:stop][has_value(flat_flags[start:stop])]
             else:
                 values = self.estimator.predict(clear)
-            if self.kind == "general":
-                _drop_colourless(clear, values)
+            values *= factor
+            if self.least_contrast:
+                _drop_colourless(clear, self.least_contrast, values)
             unlike = self.domain.outside(clear) if self.domain else values > self.chla_range[1]
             _scatter(values, unlike, runs, self.chla_range[1], flat_flags, chla)
         return chla.reshape(flags.shape)
@@ -144,12 +262,18 @@ class Model:
             )
 
     def to_bytes(self) -> bytes:
+        if self.content:  # so a file of an earlier format keeps its digest, to which cubes are tied
+            return self.content
         settings, arrays = self.estimator.parts()
-        described = {name: value for name, value in vars(self).items() if name not in ("estimator", "domain")}
-        arrays |= (
-            {f"domain.{name}": array for name, array in self.domain._asdict().items()} if self.domain else {}
-        )
-        described |= {"format_version": FORMAT_VERSION, "estimator": {"name": self.estimator.name} | settings}
+        described = {one.name: getattr(self, one.name) for one in fields(self) if one.init}
+        if domain := described.pop("domain"):
+            arrays |= {f"domain.{name}": array for name, array in domain._asdict().items()}
+        described |= {
+            "format_version": FORMAT_VERSION,
+            "estimator": {"name": self.estimator.name} | settings,
+            "response": None if self.response is None else asdict(self.response),
+            "levels": None if self.levels is None else asdict(self.levels),
+        }
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         return safetensors.numpy.save(contiguous, {METADATA_KEY: json.dumps(described, sort_keys=True)})
 
@@ -160,6 +284,13 @@ class Model:
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.to_bytes()).hexdigest()
+
+
+def _bias_in_words(validation: Validation) -> str:
+    ratio = 1 + abs(validation.bias) / 100
+    return (
+        f"The map reads {ratio:.1f} times too {'high' if validation.bias > 0 else 'low'} against new samples."
+    )
 
 
 @kernel
@@ -187,7 +318,7 @@ def _gather(spectra: np.ndarray, rows: np.ndarray, runs: np.ndarray, clear: np.n
 
 
 @kernel
-def _drop_colourless(spectra: np.ndarray, values: np.ndarray) -> None:
+def _drop_colourless(spectra: np.ndarray, least_contrast: float, values: np.ndarray) -> None:
     """The general models go by differences between bands. Where glint or haze swamps those, they would map noise."""
     darkest, brightest = spectra[0].copy(), spectra[0].copy()
     for band in range(1, len(spectra)):
@@ -196,7 +327,7 @@ def _drop_colourless(spectra: np.ndarray, values: np.ndarray) -> None:
             darkest[i] = row[i] if row[i] < darkest[i] else darkest[i]
             brightest[i] = row[i] if row[i] > brightest[i] else brightest[i]
     for i in range(values.size):
-        is_flat = brightest[i] < np.float32(1 + LEAST_CONTRAST) * darkest[i]
+        is_flat = brightest[i] < np.float32(1 + least_contrast) * darkest[i]
         values[i] = np.float32(np.nan) if is_flat else values[i]
 
 
@@ -215,7 +346,8 @@ def _scatter(
             mark = np.uint16(
                 marks[i] | (UNLIKE_TRAINING if strange[i] | (value < np.float32(LOWEST_CHLA)) else 0)
             )
-            defined = np.isfinite(value)  # a published formula is not, for some spectra
+            # A published formula is undefined for some spectra, and runs wild for others.
+            defined = np.isfinite(value) & (value <= np.float32(max(HIGHEST_CHLA, scum)))
             kept = value if defined & (value > least) else least
             target[i] = kept if defined | algae else np.float32(np.nan)
             marks[i] = mark if defined | algae else np.uint16(BAD_REFLECTANCE)

@@ -1,5 +1,6 @@
 """Tables of spectra: finding the bands among a DataFrame's columns."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -21,6 +22,22 @@ def band_labels(labels: Iterable[Any], sensor: Sensor) -> dict[str, Any]:
                 raise InputError(f"Both '{found[band]}' and '{label}' stand for the {band} band. Keep one.")
             found[band] = label
     return found
+
+
+def platform_names(text: str) -> list[str]:
+    """The platforms of a pass, as catalogs name them.
+
+    >>> platform_names("S2A, Sentinel_2B"), platform_names("LC09")
+    (['sentinel-2a', 'sentinel-2b'], ['landsat-9'])
+    """
+    names = re.sub(r"[^a-z0-9,]", "", text.lower())
+    names = re.sub(r"\b(?:sentinel|s)(2[a-z])\b", r"sentinel-\1", names)
+    return re.sub(r"\b(?:landsat|lc|l)0?(\d)\b", r"landsat-\1", names).split(",")
+
+
+def column_labels(table: pd.DataFrame) -> dict[str, Any]:
+    """Each column's label, by its name in lower case."""
+    return {str(label).strip().lower(): label for label in table.columns}
 
 
 def require_bands(needed: Sequence[str], present: Iterable[str], holder: str) -> None:

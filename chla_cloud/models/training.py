@@ -1,37 +1,37 @@
 """Fitting and validating a model on a table of reflectance and measured Chl-a."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 
 from chla_cloud.errors import InputError
 from chla_cloud.job.sensors import sensor_named
-from chla_cloud.models.blend import FEW_SAMPLES, imitate
-from chla_cloud.models.cnn.convolutional import has_torch
+from chla_cloud.models.blend import imitate, only_recalibrates
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.domain import Domain
 from chla_cloud.models.estimators import BoostedTrees
-from chla_cloud.models.features import paper_features
+from chla_cloud.models.folds import Fold, grouping_of, make_folds, single_split, splitter_folds
+from chla_cloud.models.held_out import predict_held_out
 from chla_cloud.models.model import Model
 from chla_cloud.models.model_files import load_model
-from chla_cloud.models.recipes import Recipe
-from chla_cloud.models.studies.published import ALGORITHMS
+from chla_cloud.models.recipes import METHODS, Recipe
 from chla_cloud.models.tables import band_labels
-from chla_cloud.models.validation import (
-    MIN_GAIN,
-    Folds,
-    interval_factors,
-    make_folds,
-    predict_held_out,
-    summarise,
-)
+from chla_cloud.models.validation import MIN_GAIN, Validation, interval_factors
+from chla_cloud.stats.levels import measure_levels
+from chla_cloud.stats.response import measure_response
+
+if TYPE_CHECKING:
+    from sklearn.model_selection import BaseCrossValidator, BaseShuffleSplit
 
 log = logging.getLogger(__name__)
 
-CNN_SAMPLES = 80  # from so many on, `auto` tries the CNN
+CHALLENGE_SAMPLES = 80  # from so many on, `auto` tries the CNN
+Start = Literal["general"] | Model | None
 
 
 def train(
@@ -39,39 +39,95 @@ def train(
     sensor: str = "sentinel-2",
     kind: str = "auto",
     *,
-    start_from: str | None = None,
-    **options: Any,
+    start_from: Start = None,
+    cv: "BaseCrossValidator | BaseShuffleSplit | None" = None,
+    where: str = "",
+    seed: int = 0,
+    remove_outliers: bool = False,
+    screen_features: bool = False,
+    grid_search: bool = False,
+    patch_size: int = 7,
+    epochs: int = 300,
+    device: str = "auto",
 ) -> Model:
-    """Fit a model to a table with a column for each band, as reflectance, and `chla` in mg/m3.
+    """Fit a model of Chl-a to matchups, and test it on rows that it has not seen.
 
-    The model is validated on held-out values of the table's `group`, `date` or `station`, the first
-    that it has; `model.validation` and `model.interval` come from that. With `start_from="general"`,
-    `auto` also draws on the general model, and with under 30 samples only recalibrates it.
+    Samples of one day share their weather and their atmosphere, so a model that is tested on a day
+    that it was trained on looks better than it is. The test therefore holds out whole values of the
+    table's `group`, `date` or `station`, the first of which it has three. The model's `validation`,
+    `interval`, `response` and `levels` all come from that test.
 
-    Options: `seed`; the Beibu Gulf study's `remove_outliers`, `screen_features` and `grid_search`;
-    and for CNNs `patch_size`, `epochs` and `device`. docs/models.md describes the kinds.
+    Parameters
+    ----------
+    table : DataFrame
+        A column for each band, as reflectance from 0 to 1, and `chla` in mg/m3. `cc.matchups` makes
+        one. These columns are used where it has them: `date` (or `image_date`), `station`, `group`,
+        `lon` and `lat`, `platform`, and `censored`, which marks a `chla` that is a limit of detection.
+    sensor : str
+        ``"sentinel-2"`` or ``"landsat"``.
+    kind : str
+        ``"auto"`` suits most tables. docs/models.md describes the others.
+    start_from : "general", Model or None
+        The general model that ``"auto"`` builds on, as it does in a job. With under 30 samples
+        it is only recalibrated. Use it for Level-2 pixels: it helps most in following change.
+    cv : scikit-learn splitter, optional
+        In place of the five grouped folds. Its ``split`` gets the table, Chl-a and the groups.
+        ``LeaveOneGroupOut()`` suits a few dates, and ``TimeSeriesSplit()`` on a table in order of time
+        tests how the model does in later years.
+    where : str, optional
+        The water's name, for statements of accuracy.
+    seed : int
+        The same seed and table give the same model.
+    remove_outliers, screen_features, grid_search : bool
+        The Beibu Gulf study's steps, taken inside each fold. The outliers are mostly blooms.
+    patch_size, epochs, device
+        For the CNNs: pixels across, the epochs of ``"cnn-paper"``, and auto, cpu or cuda.
+
+    Returns
+    -------
+    Model
+        Read its `accuracy` before you map with it.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import GroupKFold
+    >>> from chla_cloud.demo.coast import simulated_samples
+    >>> table = simulated_samples(("blue", "green", "red"), 60).assign(station=list("ABC") * 20)
+    >>> train(table, kind="log-ratio", cv=GroupKFold(3)).validation.stations
+    3
     """
     family = sensor_named(sensor)
-    recipe = Recipe(kind, **options)
-    needed = ALGORITHMS.get(kind, ())
-    if kind == "gbdt-paper" and not recipe.screen_features:
-        needed = tuple(
-            band for feature in paper_features([*band_labels(table, family)]) for band in feature.bands
-        )
-    data = TrainingSet.from_table(table, family, needed)
-    general = general_for(data, start_from) if kind == "auto" else None
-    if general:
-        assert isinstance(general.estimator, BoostedTrees)
-        recipe = replace(recipe, general=general.estimator)
+    recipe = Recipe(
+        kind,
+        seed=seed,
+        remove_outliers=remove_outliers,
+        screen_features=screen_features,
+        grid_search=grid_search,
+        patch_size=patch_size,
+        epochs=epochs,
+        device=device,
+    )
+    method = recipe.method
+    is_choosy = method.own_bands_only and not screen_features
+    data = TrainingSet.from_table(
+        table, family, method.bands([*band_labels(table, family)]) if is_choosy else ()
+    )
+    general = general_for(data, start_from) if method.builds_on_general else None
+    recipe = building_on(general, recipe)
 
-    folds = make_folds(data.groups, seed=recipe.seed)
-    if kind == "cnn-paper":  # each fit takes minutes
-        folds = [np.logical_or.reduce(folds[: max(len(folds) // 2, 1)])]
+    if cv is not None:
+        folds, held_out = splitter_folds(cv, table, data.rows), f"{type(cv).__name__} fold"
+    else:
+        folds, held_out = make_folds(data.groups, seed=seed), grouping_of(data.rows)
+        folds = [single_split(folds, 0.4)] if method.is_slow else folds
     predicted = predict_held_out(recipe, data, folds)
-    if kind == "auto" and "patch" in data.rows and len(data) >= CNN_SAMPLES and has_torch():
-        recipe, predicted = _better_of(recipe, predicted, replace(recipe, kind="cnn"), data, folds)
+    if method.challenger and len(data) >= CHALLENGE_SAMPLES and can_fit(method.challenger, data):
+        recipe, predicted = _better_of(
+            recipe, predicted, replace(recipe, kind=method.challenger), data, folds
+        )
 
-    estimator = imitate(recipe(data), data, recipe.seed)
+    estimator = imitate(recipe(data), data, seed)
+    tested = data.held_out_table(predicted)
     model = Model(
         kind=recipe.kind,
         estimator=estimator,
@@ -79,60 +135,70 @@ def train(
         domain=Domain.around(data.inputs(estimator.bands)),
         interval=interval_factors(predicted, data.chla),
         resolution=table.attrs.get("resolution"),
-        calibrated=kind not in ALGORITHMS,
-        validation=summarise(predicted, data, folds),
-        about={"samples": len(data)},
+        calibrated=method.learns,
+        validation=Validation.of_folds(tested.assign(measured=data.chla), folds, held_out, where),
+        response=measure_response(tested),
+        levels=measure_levels(tested),
+        samples=len(data),
     )
-    if general and len(data) < FEW_SAMPLES:
-        highest = max(model.chla_range[1], general.chla_range[1])
+    if general and only_recalibrates(data):
         model = replace(
             model,
             kind="general-recalibrated",
             domain=general.domain,
-            chla_range=(model.chla_range[0], highest),
+            least_contrast=general.least_contrast,
+            chla_range=(model.chla_range[0], max(model.chla_range[1], general.chla_range[1])),
         )
-    if model.validation.get("beats_baseline") is False:
-        log.warning("%s", accuracy_in_words(model))
+    if model.validation.beats_baseline is False:
+        log.warning("%s", model.accuracy)
     return model
 
 
-def general_for(data: TrainingSet, start_from: str | None) -> Model | None:
-    if start_from not in (None, "general"):
-        raise InputError(f"`start_from` is 'general' or None, not {start_from!r}.")
-    general = load_model("general", sensor=data.sensor.name) if start_from else None
-    if general and (missing := set(general.bands) - set(data.bands)):
+def general_for(data: TrainingSet, start_from: Start) -> Model | None:
+    if start_from is None:
+        return None
+    general = load_model("general", sensor=data.sensor.name) if start_from == "general" else start_from
+    trees = general.estimator if isinstance(general, Model) else None
+    if not isinstance(general, Model) or not isinstance(trees, BoostedTrees) or not trees.log_target:
+        raise InputError(f"`start_from` is 'general', a model of boosted trees or None, not {start_from!r}.")
+    general.require_sensor(data.sensor.name, "the table")
+    if missing := set(general.bands) - set(data.bands):
         log.info("The general model is not used: the table lacks %s.", ", ".join(sorted(missing)))
         return None
     return general
 
 
+def building_on(general: Model | None, recipe: Recipe) -> Recipe:
+    if general and isinstance(general.estimator, BoostedTrees):
+        return replace(recipe, general=general.estimator)
+    return recipe
+
+
+def can_fit(kind: str, data: TrainingSet) -> bool:
+    """Whether the table has what that kind needs, and its library is installed."""
+    method = METHODS[kind]
+    bands = method.bands(data.bands)
+    if not bands or not set(bands) <= set(data.bands) or (method.needs_patches and "patch" not in data.rows):
+        return False
+    return method.library is None or find_spec(method.library) is not None
+
+
 def _better_of(
-    usual: Recipe, predicted: np.ndarray, rival: Recipe, data: TrainingSet, folds: Folds
+    usual: Recipe, predicted: np.ndarray, rival: Recipe, data: TrainingSet, folds: Sequence[Fold]
 ) -> tuple[Recipe, np.ndarray]:
     """The rival if it clearly wins. Each fold's prediction is that of the winner on the other folds."""
     rivals = predict_held_out(rival, data, folds)
-    errors = np.abs(np.log(np.array([predicted, rivals]) / data.chla))
+    errors = np.nan_to_num(np.abs(np.log(np.array([predicted, rivals]) / data.chla)))
 
     def rival_wins(rows: np.ndarray) -> bool:
-        return bool(errors[1, rows].mean() < (1 - MIN_GAIN) * errors[0, rows].mean())
+        return bool(errors[1, rows].sum() < (1 - MIN_GAIN) * errors[0, rows].sum())
 
     chosen = predicted.copy()
-    for held in folds:
-        if rival_wins(~held):
+    for seen, held in folds:
+        if rival_wins(seen):
             chosen[held] = rivals[held]
     return rival if rival_wins(np.ones(len(data), bool)) else usual, chosen
 
 
 def accuracy_in_words(model: Model) -> str:
-    figures = model.validation
-    if not figures:
-        return f"The {model.kind} model has not been validated on samples of this water."
-    verdict = "beats" if figures["beats_baseline"] else "does NOT beat"
-    text = (
-        f"The {model.kind} model, from {model.about['samples']} samples, is typically off by {figures['mdsa']:.0f}% "
-        f"on held-out {figures['held_out']}s. The satellite {verdict} a guess made without it, "
-        f"which is off by {figures['baseline_mdsa']:.0f}%."
-    )
-    if model.interval:
-        text += " 90% of samples lie between {:.2f} and {:.2f} times its value.".format(*model.interval)
-    return text
+    return model.accuracy

@@ -9,8 +9,6 @@ import numpy as np
 from chla_cloud.errors import InputError
 from chla_cloud.models.estimators import Estimator
 
-CNN_KINDS = ("cnn", "cnn-paper")
-
 
 def has_torch() -> bool:
     return find_spec("torch") is not None
@@ -26,6 +24,10 @@ class Convolutional(Estimator):
     name = "cnn"
     architecture: str
     arrays: dict[str, np.ndarray]
+
+    @property
+    def weight_count(self) -> int:
+        return sum(array.size for array in self.arrays.values())
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
         require_torch()

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from chla_cloud.errors import InputError
 from chla_cloud.models.cnn.convolutional import Convolutional
-from chla_cloud.models.cnn.networks import Net, PaperNet, TileNet, new_network
+from chla_cloud.models.cnn.networks import Net, TileNet, new_network
 
 # On a CPU the pieces fit its cache; on a GPU they keep it busy.
 PATCH_PIXELS = {"cpu": 64 * 49, "cuda": 4096 * 49}
@@ -40,10 +40,6 @@ def one_thread() -> Iterator[None]:
 def _network(estimator: Convolutional, device: str) -> Net:
     network = new_network(estimator.architecture, len(estimator.bands), estimator.window)
     network.load_state_dict({name: torch.tensor(array) for name, array in estimator.arrays.items()})
-    if (
-        isinstance(network, PaperNet) and device == "cpu" and estimator.window <= 9
-    ):  # beyond, it gains nothing
-        network.quicken(estimator.window)
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

@@ -1,13 +1,10 @@
 """The two networks. Both take reflectance with NaN where a pixel is not clear water."""
 
 import threading
-from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-
-from chla_cloud.models.cnn.winograd import WinogradConvolution
 
 DARK = 0.005  # reflectance; `cnn` sees ratios well above it, and differences below
 INPUT_LIMIT = 6  # standard deviations
@@ -47,13 +44,6 @@ class PaperNet(Net):
         widths = bands, 36, 64, 128, 256
         self.convolutions = nn.ModuleList(nn.Conv2d(widths[i], widths[i + 1], 3, padding=1) for i in range(4))
         self.dense, self.output = nn.Linear(256 * window**2, 128), nn.Linear(128, 1)
-        self.quickened = nn.ModuleList()
-
-    def quicken(self, window: int) -> None:
-        """For mapping only: the two wide layers, which hold most of the work, take a shorter way to the same values."""
-        wide = cast(list[nn.Conv2d], list(self.convolutions[2:]))
-        self.quickened.extend(WinogradConvolution(convolution, window) for convolution in wide)
-        del self.convolutions[2:]
 
     def forward(self, patches: Tensor, dropout: torch.Generator | None = None) -> Tensor:
         signal = self.standardised(patches)
@@ -63,10 +53,7 @@ class PaperNet(Net):
         signal = torch.where(signal.isnan(), centre, signal).contiguous(memory_format=torch.channels_last)
         for convolution in self.convolutions:
             signal = convolution(signal).relu_()
-        signal = signal.permute(2, 3, 0, 1).flatten(0, 1)
-        for convolution in self.quickened:
-            signal = convolution(signal).relu_()
-        signal = signal.transpose(0, 1).flatten(1)
+        signal = signal.permute(0, 2, 3, 1).flatten(1)
         return self.output(_dropped(self.dense(_dropped(signal, dropout)).relu_(), dropout))[:, 0]
 
 

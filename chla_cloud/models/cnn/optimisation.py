@@ -12,7 +12,7 @@ from chla_cloud.models.cnn.convolutional import Convolutional
 from chla_cloud.models.cnn.inference import choose_device, one_thread
 from chla_cloud.models.cnn.networks import Net, TileNet, new_network
 from chla_cloud.models.dataset import TrainingSet
-from chla_cloud.models.validation import make_folds
+from chla_cloud.models.folds import make_folds
 
 TAUGHT_PATCHES = 4000
 TAUGHT_STEPS, TUNING_STEPS = 500, 300
@@ -73,7 +73,7 @@ def _train_tile_net(
 ) -> None:
     """First imitate a pixel model on unlabelled water, then learn from the samples while held-out dates gain."""
     folds = make_folds(data.groups, seed=seed)
-    held = folds[0] if len(folds) > 1 else np.arange(len(data)) % 5 == 0
+    held = folds[0].held if len(folds) > 1 else np.arange(len(data)) % 5 == 0
     taught, lessons = _lessons(network, data[~held], patches[~held], seed)
     optimiser = torch.optim.Adam(network.parameters(), 5e-3, fused=True)
     for step in range(TAUGHT_STEPS):

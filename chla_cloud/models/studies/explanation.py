@@ -5,15 +5,37 @@ import pandas as pd
 
 from chla_cloud.errors import InputError
 from chla_cloud.job.sensors import SENSORS
+from chla_cloud.models.cnn.convolutional import Convolutional
 from chla_cloud.models.model import Model
 from chla_cloud.models.tables import table_patches, table_spectra
+
+LARGE_NETWORK = 100_000  # weights; such a network gets fewer rounds
 
 
 def explain(model: Model, table: pd.DataFrame, *, rounds: int | None = None, seed: int = 0) -> pd.DataFrame:
     """Each band's share, in mg/m3, of each row's departure from the mean prediction for the table.
 
-    These are interventional Shapley values, with the table as the background. Each round turns
-    another row into this one, band by band in a random order and then in the reverse order.
+    These are interventional Shapley (SHAP) values, with the table as the background. Use them to see
+    whether a model goes by the bands that chlorophyll changes, or leans on the short-wave infrared,
+    where water is black and only glint and haze show.
+
+    Parameters
+    ----------
+    model : Model
+        Of any kind.
+    table : DataFrame
+        Reflectance, as `cc.train` takes it. A few hundred rows are plenty.
+    rounds : int, optional
+        Each round turns another row into this one, band by band in a random order and then in the
+        reverse order. More rounds give steadier values. The default is 64, or 8 for a large CNN.
+    seed : int
+        Of those random orders.
+
+    Returns
+    -------
+    DataFrame
+        A column for each band. A row's sum plus ``attrs["mean_prediction"]`` is its prediction,
+        before any allowance for the platform.
     """
     window = model.estimator.window
     spectra = table_spectra(table, model.bands, SENSORS[model.sensor])
@@ -27,7 +49,8 @@ def explain(model: Model, table: pd.DataFrame, *, rounds: int | None = None, see
     random = np.random.default_rng(seed)
     bands, rows = len(inputs), inputs.shape[-1]
     shares = np.zeros((bands, rows))
-    rounds = rounds or (8 if model.kind == "cnn-paper" else 64)
+    is_large = isinstance(model.estimator, Convolutional) and model.estimator.weight_count > LARGE_NETWORK
+    rounds = rounds or (8 if is_large else 64)
     partners = random.permutation(rows)
     for turn in range(rounds):
         others, order = np.roll(partners, turn), random.permutation(bands)

@@ -1,6 +1,7 @@
 """The Beibu Gulf study's procedure: outliers, screening of features, and a grid search."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -9,21 +10,13 @@ import pandas as pd
 
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.features import Feature, feature_library
-from chla_cloud.models.fitting import fit_regression
-from chla_cloud.models.validation import make_folds, predict_held_out
+from chla_cloud.models.fitting import Learner, fit_regression
+from chla_cloud.models.folds import make_folds
+from chla_cloud.models.held_out import predict_held_out
 
 MIN_CORRELATION = 0.7
 SCREENED = 7  # as many as passed in the study; the best so many stand in where none reaches its bar
 MAX_SCREENED = 15
-_BOOSTING = {"n_estimators": (50, 100, 200), "learning_rate": (0.05, 0.1), "max_depth": (2, 3)}
-GRIDS: dict[str, dict[str, tuple[Any, ...]]] = {
-    "gbdt": _BOOSTING,
-    "gbdt-paper": _BOOSTING,
-    "xgboost": _BOOSTING,
-    "rf": {"min_samples_leaf": (1, 3, 10)},
-    "svr": {"C": (0.3, 1, 3, 10), "gamma": (0.1, 0.3, 1)},
-    "mlp": {"alpha": (1, 10, 30)},
-}
 
 
 def without_outliers(data: TrainingSet) -> TrainingSet:
@@ -62,16 +55,18 @@ def screened_features(data: TrainingSet) -> list[Feature]:
     return list(ranking.feature[ranking.selected])
 
 
-def grid_search(kind: str, data: TrainingSet, features: Sequence[Feature], **options: Any) -> dict[str, Any]:
+def grid_search(
+    learner: Learner, data: TrainingSet, features: Sequence[Feature], *, log_target: bool, seed: int
+) -> dict[str, Any]:
     """The settings with the least squared error in 10-fold cross-validation."""
-    folds = make_folds(data.groups, 10, options.get("seed", 0))
-    scale = np.log if options.get("log_target", True) else np.asarray
+    folds = make_folds(data.groups, 10, seed)
+    scale = np.log if log_target else np.asarray
 
     def error(settings: dict[str, Any]) -> float:
-        predicted = predict_held_out(
-            lambda part: fit_regression(kind, part, features, **options | settings), data, folds
+        fit = partial(
+            fit_regression, learner.tuned(settings), features=features, log_target=log_target, seed=seed
         )
-        return float(np.mean((scale(predicted) - scale(data.chla)) ** 2))
+        return float(np.mean((scale(predict_held_out(fit, data, folds)) - scale(data.chla)) ** 2))
 
-    grid = GRIDS.get(kind, {})
+    grid = learner.grid
     return min((dict(zip(grid, values, strict=True)) for values in product(*grid.values())), key=error)
