@@ -1,12 +1,15 @@
 """The area of each trend class."""
 
+from collections.abc import Sequence
+
 import dask
+import numpy as np
 import pandas as pd
 import xarray as xr
 
+from chla_cloud.stats.false_discovery import MAX_Q
 from chla_cloud.stats.geography import Geography, spatial_dims
 from chla_cloud.stats.trend import CLASSES
-from chla_cloud.stats.verdicts import MAX_Q
 
 
 def class_areas(trend: xr.Dataset) -> pd.DataFrame:
@@ -19,7 +22,14 @@ def class_areas(trend: xr.Dataset) -> pd.DataFrame:
         float(area)
         for area in dask.compute(*((mask.sum(set(mask.dims) - {row}) * per_pixel).sum() for mask in masks))
     ]
-    table = pd.DataFrame({"trend_class": CLASSES, "area_km2": areas[: len(CLASSES)]})
+    return class_table(areas[: len(CLASSES)], areas[len(CLASSES) :])
+
+
+def class_table(
+    areas: Sequence[float] | np.ndarray, areas_after_fdr: Sequence[float] | np.ndarray
+) -> pd.DataFrame:
+    """From the km² of each class. False-discovery control applies only to the significant ones."""
+    table = pd.DataFrame({"trend_class": CLASSES, "area_km2": areas})
     table["share"] = table.area_km2 / (table.area_km2.sum() or 1)
-    table["area_after_fdr_km2"] = pd.Series(areas[len(CLASSES) :])[2:]
+    table["area_after_fdr_km2"] = pd.Series(areas_after_fdr)[CLASSES.index("obvious_decrease") :]
     return table

@@ -1,140 +1,204 @@
-"""What else could have made a zone's trend. Each check gives a reason to doubt it, or nothing."""
+"""What else could have made a zone's trend, or hidden one. Each check looks at all the zones at once."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from chla_cloud.models.validation import MIN_TIME_SKILL
+from chla_cloud.stats.response import Response
+from chla_cloud.stats.year_effects import anomalies, detrended, fit_years, yearly_trend
+from chla_cloud.stats.zone_months import ZoneMonths
 
 LEVEL = 0.05
-MIN_MONTHS = 8  # on each side of a change
+MIN_MONTHS = 8  # on each side of a step
 MAX_UNLIKE = 0.25
-# Column: its name, and the least change over the record that matters.
-RIVALS = {
-    "swir16": ("glint or haze (swir16)", 0.003),
-    "red": ("sediment (red reflectance)", 0.002),
-    "dry_fraction": ("the wet area", 0.05),
-}
-AS_WELL = 1.25  # times the squared error of the fit by time
-SEDIMENT_PACE = 1 / 3  # of Chl-a's relative change; algae alone move the red by less
+STEP_COLUMNS = ("platform", "baseline", "method")
 
 
-class Fit(NamedTuple):
-    coefficients: np.ndarray
-    p_values: np.ndarray
-    squares: float
+class Cause(StrEnum):
+    """Why a zone has no firm verdict."""
+
+    NO_WATER = "no_water"
+    SHORT_RECORD = "short_record"
+    NOISE = "noise"
+    MANY_ZONES = "many_zones"
+    CANNOT_FOLLOW = "cannot_follow"
+    SEASON = "season"
+    SAMPLES = "samples"
+    STEP = "step"
+    GLINT = "glint"
+    SEDIMENT = "sediment"
+    BLUE = "blue"
+    WET_AREA = "wet_area"
+    UNLIKE_TRAINING = "unlike_training"
 
 
-def _regress(target: pd.Series, *terms: pd.Series) -> Fit:
-    """Monthly values on a seasonal cycle and these terms, with errors widened for persistence."""
-    angle = 2 * np.pi * target.index.month.to_numpy()[:, None] / 12 * np.arange(1, 3)
-    design = np.column_stack([*terms, np.ones(len(target)), np.sin(angle), np.cos(angle)])
-    inverse = np.linalg.pinv(design)
-    coefficients = inverse @ target.to_numpy()
-    residuals = target.to_numpy() - design @ coefficients
-    squares = max(float(residuals @ residuals), 1e-12)
-    # Fitting takes some persistence out of the residuals; the second term puts it back.
-    persistence = np.clip(residuals[1:] @ residuals[:-1] / squares + 4 / len(target), 0, 0.9)
-    effective = (1 - persistence) / (1 + persistence)
-    freedom = max(len(target) - design.shape[1], 1)
-    errors = np.sqrt(squares / freedom / effective * (inverse**2).sum(axis=1))[: len(terms)]
-    p_values = 2 * stdtr(
-        max(freedom * effective, 2), -np.abs(coefficients[: len(terms)]) / np.maximum(errors, 1e-30)
-    )
-    return Fit(coefficients[: len(terms)], p_values, squares)
+class Doubt(NamedTuple):
+    zone: int
+    cause: Cause
+    words: str
 
 
-def _monthly(days: pd.DataFrame, columns: Mapping[str, pd.Series]) -> pd.DataFrame:
-    table = pd.DataFrame({"chla": np.log(days["mean"].clip(lower=1e-6))} | dict(columns)).astype(float)
-    months = table.groupby(days.time.dt.to_period("M")).mean().dropna()
-    return months.assign(years=months.index.year + months.index.month / 12 - days.time.dt.year.min())
+class RivalCause(NamedTuple):
+    """Something that a model can mistake for Chl-a."""
+
+    column: str
+    cause: Cause
+    name: str
+    least: float  # the change over the record that matters
+    moved_by_algae: bool = True
 
 
-def instrument_steps(days: pd.DataFrame, margin: float) -> Iterator[str]:
-    """A step that goes with a platform or a processing baseline, and that makes or hides the trend."""
-    changes: dict[str, pd.Series] = {}
-    if "platform" in days:
-        names = sorted({name for names in days.platform.unique() for name in names.split(",")})
-        changes |= {
-            f"passes of {name}": days.platform.str.contains(name, regex=False)
-            for name in names[1:] + names[:1] * (len(names) > 2)
-        }
-    if "baseline" in days:
-        changes |= {
-            f"baseline {name} and later": days.baseline >= name for name in sorted(days.baseline.unique())[1:]
-        }
-    found = []
-    for name, marked in changes.items():
-        months = _monthly(days, {"marked": marked})
-        if min((months.marked > 0).sum(), (months.marked < 1).sum()) >= MIN_MONTHS:
-            alone, both = (
-                _regress(months.chla, months.years),
-                _regress(months.chla, months.years, months.marked),
+RIVAL_CAUSES = (
+    RivalCause("swir16", Cause.GLINT, "glint or haze (swir16)", 0.003),
+    RivalCause("red", Cause.SEDIMENT, "sediment (red reflectance)", 0.002),
+    RivalCause("blue", Cause.BLUE, "haze or dissolved colour (blue reflectance)", 0.002),
+    RivalCause("dry_fraction", Cause.WET_AREA, "the wet area", 0.05, moved_by_algae=False),
+)
+
+
+@dataclass
+class Checks:
+    """The checks of a table's zones. Each yields its doubts, and notes in `ran` where it could be made."""
+
+    days: pd.DataFrame  # those with a value
+    months: ZoneMonths
+    logs: np.ndarray  # of the mapped values, by (zone, year, month)
+    stable: np.ndarray  # the zones that look so
+    margin: float  # for stable, as a mapped change of the logarithm a year
+    response: Response | None
+
+    def __post_init__(self) -> None:
+        self.ran: dict[Cause, np.ndarray] = {}
+
+    def doubts(self) -> Iterator[Doubt]:
+        yield from self.steps()
+        for rival in RIVAL_CAUSES:
+            if rival.column in self.days:
+                yield from self.rival_cause(rival)
+        if "unlike_training" in self.days:
+            yield from self.unlike_training()
+
+    @cached_property
+    def slope(self) -> np.ndarray:
+        return yearly_trend(self.logs).slope
+
+    def steps(self) -> Iterator[Doubt]:
+        """A step that goes with a platform, a processing baseline or a mapping method, and makes or hides the trend."""
+        adjusted = self.logs - fit_years(self.logs).cycle[:, None]
+        (changes, slope), seen = detrended(adjusted), np.isfinite(adjusted).reshape(len(adjusted), -1)
+        tried, least_p = np.zeros(len(slope)), np.ones(len(slope))
+        sizes, names = np.zeros(len(slope)), np.full(len(slope), "", object)
+        for name, marked in _possible_steps(self.days):
+            shares = self.months.mean(marked)
+            enough = np.minimum((shares > 0).sum(axis=(1, 2)), (shares < 1).sum(axis=(1, 2))) >= MIN_MONTHS
+            term, drift = detrended(shares)
+            size, _, p_value = regress(changes, term, seen)
+            matters = np.abs(size * drift) > np.maximum(np.abs(slope), self.margin) / 2
+            best = enough & matters & (p_value < least_p)
+            tried += enough
+            least_p[best], sizes[best], names[best] = p_value[best], size[best], name
+        if any(column in self.days and self.days[column].notna().any() for column in STEP_COLUMNS):
+            self.ran[Cause.STEP] = seen.sum(axis=1) >= 2 * MIN_MONTHS
+        for zone in np.flatnonzero(least_p < LEVEL / np.maximum(tried, 1)):
+            yield Doubt(
+                zone, Cause.STEP, f"values step by {100 * np.expm1(sizes[zone]):+.0f}% with {names[zone]}"
             )
-            shift = abs(both.coefficients[0] - alone.coefficients[0])
-            if both.p_values[1] < LEVEL / len(changes) and shift > max(
-                abs(alone.coefficients[0]) / 2, margin / 200
-            ):
-                found.append(
-                    (
-                        both.p_values[1],
-                        f"values step by {100 * np.expm1(both.coefficients[1]):+.0f}% with {name}",
-                    )
+
+    def rival_cause(self, rival: RivalCause) -> Iterator[Doubt]:
+        """It has a trend beyond what the Chl-a's own brings, large enough to have made or hidden that."""
+        values = self.months.mean(self.days[rival.column])
+        logs, seen = (
+            np.where(np.isnan(values), np.nan, self.logs),
+            np.isfinite(values).reshape(len(values), -1),
+        )
+        self.ran[rival.cause] = seen.sum(axis=1) >= 2 * MIN_MONTHS
+        own, changes = anomalies(values), anomalies(logs)
+        together = regress(own, changes, seen)[0]
+        sensitivity, sensitivity_error, _ = regress(changes, own, seen)
+
+        line = yearly_trend(values)
+        least, most = self._brought_by_algae(rival, together, sensitivity)
+        excess = line.slope - np.clip(line.slope, least, most)
+        # The years that were green were bright too, and that is no noise in the excess.
+        net = yearly_trend(values - together[:, None, None] * logs)._replace(slope=excess)
+        span = (seen.shape[1] - seen[:, ::-1].argmax(axis=1) - seen.argmax(axis=1)) / 12
+        real = (net.p_value < LEVEL / len(RIVAL_CAUSES)) & (np.abs(excess) * span >= rival.least)
+
+        # Where it seldom moves without the Chl-a, the record cannot say which way it pushes the model.
+        either_way = self.stable | (together * sensitivity > 0.5)
+        push = np.where(either_way, np.abs(sensitivity * excess), sensitivity * excess * np.sign(self.slope))
+        push += 2 * sensitivity_error * np.abs(excess)
+        enough = push >= np.where(self.stable, self.margin, np.abs(self.slope)) / 2
+        for zone in np.flatnonzero(self.ran[rival.cause] & real & enough):
+            beyond = "by more than Chl-a accounts for" if rival.moved_by_algae else "too"
+            effect = "may hide a trend" if self.stable[zone] else "may explain the trend"
+            yield Doubt(zone, rival.cause, f"{rival.name} changed {beyond}, and {effect}")
+
+    def _brought_by_algae(
+        self, rival: RivalCause, together: np.ndarray, sensitivity: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The least and most change a year that the Chl-a's trend may bring about in it."""
+        ratios = [np.zeros_like(together)]
+        if rival.moved_by_algae:
+            # The model's noise makes the record's own ratio read low, by the square of its correlation.
+            ratios.append(together / max((self.response.correlation if self.response else 0) ** 2, 0.25))
+            if self.response and self.response.follows_change and rival.column in self.response.bands:
+                measured, error = self.response.bands[rival.column], self.response.band_errors[rival.column]
+                ratios += [
+                    np.full_like(together, (measured + way * error) / self.response.slope) for way in (-1, 1)
+                ]
+        # It cannot be more than if all the rival's ups and downs were the Chl-a's.
+        limit = np.where(together == 0, 0, 1 / np.maximum(np.abs(sensitivity), 1e-30))
+        brought = np.clip(ratios, -limit, limit) * self.slope
+        return brought.min(axis=0), brought.max(axis=0)
+
+    def unlike_training(self) -> Iterator[Doubt]:
+        by_month = self.months.mean(self.days.unlike_training)
+        counts = np.isfinite(by_month).sum(axis=(1, 2))
+        shares = np.nansum(by_month, axis=(1, 2)) / np.maximum(counts, 1)
+        self.ran[Cause.UNLIKE_TRAINING] = counts > 0
+        for zone in np.flatnonzero(shares > MAX_UNLIKE):
+            words = f"{shares[zone]:.0%} of the pixels are unlike the training data"
+            yield Doubt(zone, Cause.UNLIKE_TRAINING, words)
+
+
+def _possible_steps(days: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
+    """Each change of instrument or processing, with the days that it marks."""
+    for column in (name for name in STEP_COLUMNS if name in days):
+        codes, found = pd.factorize(days[column])
+        labels = [set(str(label).split(",")) - {""} for label in found] + [set()]  # the last is for a blank
+        names = sorted(set().union(*labels))
+        if column == "baseline":
+            for name in names[1:]:
+                yield (
+                    f"baseline {name} and later",
+                    np.array([max(own, default="") >= name for own in labels])[codes],
                 )
-    yield from (reason for _, reason in sorted(found)[:1])
-
-
-def rival_causes(days: pd.DataFrame) -> Iterator[str]:
-    """Something that has a trend of its own, and fits the series as well as time does or takes half its trend."""
-    for column, (name, least) in RIVALS.items():
-        if column not in days or len(months := _monthly(days, {"rival": days[column]})) < 2 * MIN_MONTHS:
             continue
-        own, by_time = _regress(months.rival, months.years), _regress(months.chla, months.years)
-        if own.p_values[0] >= LEVEL or abs(own.coefficients[0]) * np.ptp(months.years) < least:
-            continue
-        if column == "red" and abs(own.coefficients[0]) < SEDIMENT_PACE * abs(
-            by_time.coefficients[0] * months.rival.mean()
-        ):
-            continue
-        left = _regress(months.chla, months.years, months.rival).coefficients[0] / by_time.coefficients[0]
-        if left < 0.5 or _regress(months.chla, months.rival).squares <= AS_WELL * by_time.squares:
-            yield f"{name} changed too, and explains the trend as well"
+        for name in names if len(names) > 2 else names[1:]:
+            words = f"passes of {name}" if column == "platform" else f"version {name} of the mapping method"
+            yield words, np.array([name in own for own in labels])[codes]
 
 
-def field_disagreement(zone: Mapping[str, Any], verdict: str) -> Iterator[str]:
-    """A model flattens trends, so a steeper one of the same sign in the samples is agreement."""
-    if not np.isfinite(zone.get("field_p_value", np.nan)):
-        return
-    field = (
-        ("rising" if zone["field_percent_per_year"] > 0 else "falling")
-        if zone["field_p_value"] < LEVEL
-        else None
+def regress(
+    target: np.ndarray, term: np.ndarray, seen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each series' coefficient, with its error and p widened for persistence. Both are `detrended` months."""
+    count, squares = np.maximum(seen.sum(axis=1), 4), np.maximum((term**2).sum(axis=1), 1e-20)
+    coefficient = (target * term).sum(axis=1) / squares
+    left = target - coefficient[:, None] * term
+    variance = np.maximum((left**2).sum(axis=1) / (count - 3), 1e-14)
+    neighbours = np.maximum((seen[:, 1:] & seen[:, :-1]).sum(axis=1), count / 2)
+    # Fitting takes some persistence out of what is left; the second term puts it back.
+    persistence = np.clip(
+        (left[:, 1:] * left[:, :-1]).sum(axis=1) / neighbours / variance + 4 / count, 0, 0.9
     )
-    apart = (
-        zone["field_percent_high"] < zone["percent_low"] or zone["field_percent_low"] > zone["percent_high"]
-    )
-    if field != verdict and (apart or (field and verdict != "stable")):
-        yield f"the field samples disagree, at {zone['field_percent_per_year']:+z.1f}% a year"
-
-
-def model_doubts(
-    days: pd.DataFrame, validation: Mapping[str, Any], seasons: Mapping[str, Sequence[int]]
-) -> Iterator[str]:
-    skill = validation.get("skill_in_time")
-    if skill is not None and skill < MIN_TIME_SKILL:
-        yield f"the model does not follow changes in time at the stations (r = {skill:.2f})"
-    elif skill is None and validation.get("beats_baseline") is False:
-        yield "the model does not beat a guess made without the satellite"
-    if by_month := validation.get("samples_by_month"):
-        untested = [
-            name
-            for name, months in seasons.items()
-            if days.time.dt.month.isin(months).any() and not any(by_month[month - 1] for month in months)
-        ]
-        if untested:
-            yield f"the model has no matchups in {', '.join(untested)}"
-    if "unlike_training" in days and (share := days.unlike_training.mean()) > MAX_UNLIKE:
-        yield f"{share:.0%} of the pixels are unlike the training data"
+    effective = (1 - persistence) / (1 + persistence)
+    error = np.sqrt(variance / effective / squares)
+    return coefficient, error, 2 * stdtr(np.maximum((count - 3) * effective, 2), -np.abs(coefficient) / error)

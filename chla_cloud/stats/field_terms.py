@@ -13,6 +13,8 @@ USUAL_RATE = 0.03  # of the logarithm a year, in long field records
 MOST_SAMPLE_NOISE = 0.4  # of the variance of the samples' changes
 TRUST = 0.5
 POWER = 0.8
+RATES = ("slope", "slope_low", "slope_high", "percent_per_year", "percent_low", "percent_high")
+FIELD_RATES = (*RATES, "detectable_percent_per_year")
 CANNOT_FOLLOW = "the satellite cannot follow change in this water"
 
 
@@ -64,12 +66,24 @@ def field_change(
     return Estimate(np.clip(divided * signal / (signal + noise), low, high), low, high)
 
 
-def detectable_change(mapped: Estimate, response: Response, alpha: float = 0.05) -> np.ndarray:
-    """The real change that a record with this interval would find four times in five."""
-    if not response.follows_change:
-        return np.full_like(mapped.value, np.nan)
+def field_rates(*rates: np.ndarray, response: Response | None, alpha: float) -> tuple[np.ndarray, ...]:
+    """FIELD_RATES from the mapped RATES. Without a response the values are the measurements themselves.
+
+    The detectable rate is the real one that a record with this interval would find four times in five.
+    """
+    slopes, logs = Estimate(*rates[:3]), Estimate(*map(log_change, rates[3:]))
     widening = 1 + NormalDist().inv_cdf(POWER) / NormalDist().inv_cdf(1 - alpha / 2)
-    return widening * (mapped.high - mapped.low) / 2 / response.slope
+    detectable = widening * (logs.high - logs.low) / 2
+    if response is None:
+        return *rates, percent_change(detectable)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        level = np.where(logs.high > logs.low, (slopes.high - slopes.low) / (logs.high - logs.low), 1)
+    found = (
+        *field_change(slopes, response, alpha, usual=USUAL_RATE * level),
+        *map(percent_change, field_change(logs, response, alpha)),
+        percent_change(detectable / (response.slope if response.follows_change else np.nan)),
+    )
+    return tuple(np.asarray(values, rates[0].dtype) for values in found)
 
 
 def _lower_ratio(value: np.ndarray, low: np.ndarray, divisor: float, least: float, most: float) -> np.ndarray:

@@ -11,12 +11,10 @@ from numpy import uint64
 
 from chla_cloud.jit import kernel, subkernel
 from chla_cloud.stats.along_time import PIXELS_AT_A_TIME, load_pixels
+from chla_cloud.stats.field_terms import RATES
 from chla_cloud.stats.quantiles import ranked_pair, small_median
 
-OUTPUTS = (
-    *("slope", "slope_low", "slope_high", "percent_per_year", "percent_low", "percent_high"),
-    *("s", "tau", "z", "p_value", "n", "n_years"),
-)
+OUTPUTS = (*RATES, "s", "tau", "z", "p_value", "n", "n_years")
 SLOPE, LOW, HIGH, PERCENT, PERCENT_LOW, PERCENT_HIGH = range(6)
 SCORE, TAU, Z, P_VALUE, COUNT, YEARS = range(6, len(OUTPUTS))
 YEAR = 365.25  # days

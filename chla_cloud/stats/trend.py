@@ -10,16 +10,7 @@ import xarray as xr
 from chla_cloud.errors import InputError, suggest
 from chla_cloud.stats.along_time import along_time, dated, grouped, keep_provenance
 from chla_cloud.stats.false_discovery import q_values
-from chla_cloud.stats.field_terms import (
-    CANNOT_FOLLOW,
-    UNMEASURED,
-    USUAL_RATE,
-    Estimate,
-    detectable_change,
-    field_change,
-    log_change,
-    percent_change,
-)
+from chla_cloud.stats.field_terms import CANNOT_FOLLOW, FIELD_RATES, RATES, UNMEASURED, field_rates
 from chla_cloud.stats.kendall import MIN_PAIRS, OUTPUTS, Calendar, kendall_sen
 from chla_cloud.stats.response import Response
 
@@ -28,7 +19,6 @@ STEPS = ("auto", "passes", "monthly", "quarterly", "yearly")
 MONTHS_IN = {"monthly": 1, "quarterly": 3, "yearly": 12}
 SPARSE = 0.5  # of the months; with fewer, few are seen in two years
 MIN_YEARS = 4
-RATES = OUTPUTS[:6]
 MAX_STEPS = 12_000  # for the plain test, whose memory goes by their square
 CLASSES = (
     "too_little_data",
@@ -118,16 +108,15 @@ def in_field_terms(mapped: xr.Dataset, response: Response | None) -> xr.Dataset:
     change there are no rates, and `trend_class` is 0.
     """
     response, alpha = response or UNMEASURED, mapped.attrs["alpha"]
-    names = [*RATES, "detectable_percent_per_year"]
     converted = xr.apply_ufunc(
-        partial(_field_rates, response=response, alpha=alpha),
+        partial(field_rates, response=response, alpha=alpha),
         *(mapped[name] for name in RATES),
-        output_core_dims=[()] * len(names),
+        output_core_dims=[()] * len(FIELD_RATES),
         dask="parallelized",
-        output_dtypes=[mapped.slope.dtype] * len(names),
+        output_dtypes=[mapped.slope.dtype] * len(FIELD_RATES),
     )
     result = mapped.copy()
-    for name, values in zip(names, converted, strict=True):
+    for name, values in zip(FIELD_RATES, converted, strict=True):
         result[name] = mapped.get(name, mapped.percent_per_year).copy(data=values.data)
     for name in RATES:
         result[name].attrs["long_name"] += ", as field samples would show it"
@@ -139,18 +128,6 @@ def in_field_terms(mapped: xr.Dataset, response: Response | None) -> xr.Dataset:
     if not response.follows_change:
         result.attrs["comment"] = f"There are no rates, because {CANNOT_FOLLOW}."
     return result
-
-
-def _field_rates(*rates: np.ndarray, response: Response, alpha: float) -> tuple[np.ndarray, ...]:
-    slopes, logs = Estimate(*rates[:3]), Estimate(*map(log_change, rates[3:]))
-    with np.errstate(invalid="ignore", divide="ignore"):
-        level = np.where(logs.high > logs.low, (slopes.high - slopes.low) / (logs.high - logs.low), 1)
-    found = (
-        *field_change(slopes, response, alpha, usual=USUAL_RATE * level),
-        *map(percent_change, field_change(logs, response, alpha)),
-        percent_change(detectable_change(logs, response, alpha)),
-    )
-    return tuple(np.asarray(values, rates[0].dtype) for values in found)
 
 
 def check_test(method: str, step: str, alpha: float, classes: tuple[float, float]) -> None:

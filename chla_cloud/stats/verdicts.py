@@ -1,110 +1,272 @@
 """Is Chl-a rising in each zone, and how sure is that? The zone's own series is tested: pixels are no votes."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from chla_cloud.errors import InputError
 from chla_cloud.job.dates import SEASONS
-from chla_cloud.stats import checks
-from chla_cloud.stats.trend import trend
+from chla_cloud.stats.checks import Cause, Checks, Doubt
+from chla_cloud.stats.evidence import (
+    MappingModel,
+    Standing,
+    carried_samples,
+    carried_standing,
+    months_in_words,
+)
+from chla_cloud.stats.false_discovery import MAX_Q
+from chla_cloud.stats.field_terms import (
+    CANNOT_FOLLOW,
+    FIELD_RATES,
+    RATES,
+    UNMEASURED,
+    field_rates,
+    log_change,
+)
+from chla_cloud.stats.response import Response
+from chla_cloud.stats.trend import MIN_YEARS, MONTHS_IN, check_test
+from chla_cloud.stats.year_effects import MONTHS
+from chla_cloud.stats.zone_months import ZoneMonths, sample_months
+from chla_cloud.stats.zone_tests import ZoneTest
 
-if TYPE_CHECKING:
-    from chla_cloud.models.model import Model
+SAMPLED_SHARE = 0.6  # of the record's years, for samples to speak for it
+FIRM = ("rising", "falling", "stable")
+PERCENTS = ["percent_per_year", "percent_low", "percent_high"]
 
-POWER = 0.8
-MAX_Q = 0.1  # the share of rising and falling zones that may be false
+
+class Finding(NamedTuple):
+    """What one source says of a zone."""
+
+    verdict: str
+    cause: str
+    reason: str
 
 
 def zone_trends(
     table: pd.DataFrame,
     *,
-    model: "Model | None" = None,
+    model: MappingModel | None = None,
     samples: pd.DataFrame | None = None,
     stable: float = 2,
     seasons: Mapping[str, Sequence[int]] = SEASONS,
-    **options: Any,
+    method: str = "seasonal",
+    step: str = "auto",
+    alpha: float = 0.05,
+    classes: tuple[float, float] = (1, 5),
+    min_years: int = MIN_YEARS,
 ) -> pd.DataFrame:
-    """A row for each zone of a `cc.zonal` table, with its `verdict` and the `reason` for it.
+    """Each zone's trend, with a `verdict`, the `reason` for it, and what it `rests_on`.
 
-    `stable` is the margin, in % a year, within which the whole interval must lie. `samples` are as
-    `cc.read_samples` gives them, with a `zone` column. `options` go to `cc.trend`.
+    Parameters
+    ----------
+    table
+        As `cc.zonal` gives it. The columns `zone`, `time` and `mean` are enough; the checks need its others.
+    model
+        The model that made the values, if the table does not carry it. With a model, rates are those that
+        field samples would show, and only its calibrated months are judged. Without, they are as mapped.
+    samples
+        As `cc.read_samples` gives them, with a `zone` column. Where they settle a zone's trend, they decide.
+    stable
+        The margin, in % a year, within which the whole interval must lie.
+    seasons
+        The months of each season. One that moves is named, and its zone is not stable.
+    method
+        `seasonal` tests the years' levels beside a seasonal cycle. The other two are those of `cc.trend`.
+    step, alpha, classes, min_years
+        As for `cc.trend`.
+
+    Returns
+    -------
+    A row for each zone. docs/trends.md describes the columns.
+
+    Examples
+    --------
+    >>> time = pd.date_range("2015-01-01", periods=120, freq="MS")
+    >>> table = pd.DataFrame({"zone": "bay", "time": time, "mean": 2 * 1.06 ** (np.arange(120) / 12)})
+    >>> zone = zone_trends(table).iloc[0]
+    >>> zone.verdict, round(float(zone.percent_per_year), 1)
+    ('rising', 6.0)
     """
-    result = _tested(table.pivot_table("mean", "time", "zone", dropna=False, sort=False), options)
+    check_test(method, step, alpha, classes)
+    if missing := [name for name in ("zone", "time", "mean") if name not in table]:
+        raise InputError(f"The table has no column {', '.join(missing)}. Give one that `cc.zonal` made.")
+    if table.empty:
+        raise InputError("The table has no rows. Give one that `cc.zonal` made.")
+    standing = Standing.of(model) if model else carried_standing(table)
+    samples = carried_samples(table) if samples is None else samples
+    response, months = (standing.response or UNMEASURED, standing.months) if standing else (None, MONTHS)
+    test = ZoneTest(method, step, alpha, min_years, stable, seasons)
+
+    zones, names = pd.factorize(table.zone, use_na_sentinel=False)
+    satellite, findings = _satellite(table, zones, len(names), test, response, months)
+    result = satellite.assign(zone=np.asarray(names), rests_on=np.where(satellite.n > 0, "satellite", ""))
     if samples is not None and len(samples):
-        field = _tested(_field_series(samples), options)[
-            ["percent_per_year", "percent_low", "percent_high", "p_value"]
-        ]
-        result = result.join(field.add_prefix("field_"))
-    verdicts = []
-    for name, days in table.groupby("zone", sort=False):
-        zone = result.loc[name]
-        verdict, reason = _verdict(zone, options.get("alpha", 0.05), stable)
-        if verdict in ("rising", "falling", "stable"):
-            days = days.dropna(subset="mean")
-            doubts = [
-                *checks.instrument_steps(days, stable),
-                *(checks.rival_causes(days) if verdict != "stable" else ()),
-                *checks.field_disagreement(zone, verdict),
-                *checks.model_doubts(days, model.validation if model else {}, seasons),
-            ]
-            if doubts:
-                verdict, reason = "inconclusive", f"it looks {verdict}, but {'; '.join(doubts)}"
-        indicative = model is not None and not model.calibrated
-        reason += "; indicative only, as the model is uncalibrated" * (
-            indicative and verdict != "too little data"
-        )
-        verdicts.append({"zone": name, "verdict": verdict, "indicative": indicative, "reason": reason})
-    return pd.DataFrame(verdicts).join(result, on="zone")
+        result, findings = _with_samples(result, findings, samples, test)
 
-
-def _tested(series: pd.DataFrame, options: dict[str, Any]) -> pd.DataFrame:
-    """From (time, zone). Dates on which no zone has a value do not count as passes."""
-    series = series.dropna(how="all") if series.notna().any(axis=None) else series
-    values = xr.DataArray(series.to_numpy("float64"), {"time": series.index.to_numpy()}, ("time", "zone"))
-    plain, logs = trend(values, **options), trend(xr.ufuncs.log(values.where(values > 0)), **options)
-    table = plain.to_dataframe().set_axis(series.columns)
-    table["percent_low"], table["percent_high"] = (
-        100 * np.expm1(logs[end].values) for end in ("slope_low", "slope_high")
+    result[list(Finding._fields)] = pd.DataFrame(findings).astype(str)
+    result.loc[~result.verdict.isin(FIRM), "rests_on"] = ""
+    result["indicative"] = bool(standing and not standing.calibrated) & ~result.rests_on.str.contains(
+        "samples"
     )
-    z = NormalDist().inv_cdf(1 - plain.alpha / 2)
-    error = (logs.slope_high - logs.slope_low).values / (2 * z)
-    table["detectable_percent_per_year"] = 100 * np.expm1((z + NormalDist().inv_cdf(POWER)) * error)
-    table["step"] = plain.step
-    columns = "percent_per_year percent_low percent_high slope slope_low slope_high p_value q_value"
-    return table[[*columns.split(), "detectable_percent_per_year", "n", "n_years", "step"]]
+    result["response"] = standing.response.slope if standing and standing.response else np.nan
+    result["months"] = months_in_words(months)
+    result["reason"] += _notes(result, standing)
+    first = ["zone", "verdict", "indicative", "reason", "rests_on", "cause", "looks", *PERCENTS]
+    return result[first + [name for name in result if name not in (*first, "yearly_mean")]]
 
 
-def _field_series(samples: pd.DataFrame) -> pd.DataFrame:
-    """Each station relative to its own level, so that a change of stations is no trend."""
-    # Values under a limit are all tied at the highest one, so that a better method is no trend either.
-    limits = samples.chla.where(samples.censored).groupby(samples.zone).transform("max").fillna(0)
-    logs = np.log(samples.chla.mask(samples.chla <= limits, limits / 2))
-    changes = logs - logs.groupby([samples.zone, samples.station]).transform("mean")
-    return np.exp(changes.groupby([samples.time.dt.normalize(), samples.zone]).mean().unstack())
+def _satellite(
+    table: pd.DataFrame,
+    zones: np.ndarray,
+    count: int,
+    test: ZoneTest,
+    response: Response | None,
+    months: Sequence[int],
+) -> tuple[pd.DataFrame, list[Finding]]:
+    """The figures and the finding of each zone's mapped series."""
+    times = pd.DatetimeIndex(table.time)
+    values = table["mapped_mean" if "mapped_mean" in table else "mean"].to_numpy(float, na_value=np.nan)
+    places = ZoneMonths.of(zones, times, count)
+    used = np.isfinite(values) & np.isin(places.months % 12 + 1, months)
+    zones, values = zones[used], values[used]
+    places = replace(places, zones=zones, months=places.months[used])
+    daily = np.log(_above_zero(values, zones, count))
+    logs = places.mean(daily)
+
+    if test.method == "seasonal":
+        pooled = places.pooled(MONTHS_IN[test.step]).mean(daily) if test.step in MONTHS_IN else logs
+        mapped = test.by_years(pooled, MONTHS if test.step in ("quarterly", "yearly") else months)
+    else:
+        days, dates = pd.factorize(times)
+        series = np.full((len(dates), count), np.nan)
+        series[days[used], zones] = values
+        mapped = test.by_ranks(xr.DataArray(series, {"time": dates}, ("time", "zone")), logs)
+    rates = field_rates(*mapped[list(RATES)].to_numpy().T, response=response, alpha=test.alpha)
+    result = mapped.assign(**dict(zip(FIELD_RATES, rates, strict=True)))
+    result = result.join([mapped[PERCENTS].add_prefix("mapped_"), test.parts_of_the_year(logs, response)])
+
+    findings = [_finding(zone, test) for zone in result.itertuples()]
+    result["looks"] = [finding.verdict for finding in findings]
+    margin = float(log_change(np.float64(test.stable))) * (response.slope if response else 1)
+    checks = Checks(table[used], places, logs, result.looks.eq("stable").to_numpy(), margin, response)
+    doubts: dict[int, list[Doubt]] = defaultdict(list)
+    for doubt in checks.doubts():
+        if findings[doubt.zone].verdict in FIRM:
+            doubts[doubt.zone].append(doubt)
+    for zone, own in doubts.items():
+        reason = f"it looks {findings[zone].verdict}, but {'; '.join(doubt.words for doubt in own)}"
+        findings[zone] = Finding("inconclusive", own[0].cause, reason)
+    result["checks"] = [
+        ", ".join(name for name, ran in checks.ran.items() if ran[zone]) for zone in range(count)
+    ]
+    return result, findings
 
 
-def _verdict(zone: pd.Series, alpha: float, stable: float) -> tuple[str, str]:
+def _above_zero(values: np.ndarray, zones: np.ndarray, count: int) -> np.ndarray:
+    """A value of zero or less has no logarithm, and counts as the zone's least that has one."""
+    if (values > 0).all():
+        return values
+    least = np.full(count, np.inf)
+    np.minimum.at(least, zones[values > 0], values[values > 0])
+    return np.maximum(values, np.where(np.isinf(least), 1, least)[zones])
+
+
+def _finding(zone: Any, test: ZoneTest) -> Finding:
+    """From a row of figures, before the checks."""
+    if not zone.n:
+        return Finding("too little data", Cause.NO_WATER, "no water was seen clear")
     if np.isnan(zone.p_value):
-        years = f"{zone.n_years} year{'s' * int(zone.n_years != 1)}"
-        return (
-            "too little data",
-            f"too few years or passes for a trend: {zone.n} value{'s' * int(zone.n != 1)} in {years}"
-            if zone.n
-            else "no water was seen clear",
+        found = f"{_counted(zone.n, 'value')} in {_counted(zone.n_years, 'year')}"
+        return Finding("too little data", Cause.SHORT_RECORD, f"too few years or passes for a trend: {found}")
+    if np.isnan(zone.percent_per_year):
+        return Finding("inconclusive", Cause.CANNOT_FOLLOW, CANNOT_FOLLOW)
+
+    figures = f"it changes by {_rate_in_words(zone)}"
+    season = f"{zone.moving_season} changes by {zone.season_percent_per_year:+z.1f}% a year"
+    within = -test.stable <= zone.percent_low and zone.percent_high <= test.stable
+    mean_moves = abs(zone.yearly_mean) > test.stable
+    if within and not zone.moving_season and not mean_moves:
+        return Finding("stable", "", f"{figures}, within {test.stable:g}%")
+    if zone.moving_season:
+        figures += f", and {season}"
+    elif within:
+        figures += f", and the yearly mean by {zone.yearly_mean:+z.1f}% a year"
+    if zone.p_value < test.alpha and zone.q_value < max(MAX_Q, test.alpha):
+        return Finding("rising" if zone.percent_per_year > 0 else "falling", "", figures)
+    if within:
+        return Finding("inconclusive", Cause.SEASON, figures)
+    if zone.p_value < test.alpha:
+        return Finding(
+            "inconclusive", Cause.MANY_ZONES, f"{figures}, which among so many zones may be chance"
         )
-    interval = f"{zone.percent_low:+z.1f} to {zone.percent_high:+z.1f}"
-    figures = f"changes by {zone.percent_per_year:+z.1f}% a year ({interval})"
-    if -stable <= zone.percent_low and zone.percent_high <= stable:
-        return "stable", f"{figures}, within {stable:g}%"
-    if zone.p_value < alpha and zone.q_value < max(MAX_Q, alpha):
-        return "rising" if zone.slope > 0 else "falling", figures
-    if zone.p_value < alpha:
-        return "inconclusive", f"{figures}, which among so many zones may be chance"
-    return (
-        "inconclusive",
-        f"{figures}; the record can only show {zone.detectable_percent_per_year:.1f}% a year or more",
-    )
+    limit = f"the record can only show {zone.detectable_percent_per_year:.1f}% a year or more"
+    return Finding("inconclusive", Cause.NOISE, f"{figures}; {limit}")
+
+
+def _with_samples(
+    result: pd.DataFrame, findings: list[Finding], samples: pd.DataFrame, test: ZoneTest
+) -> tuple[pd.DataFrame, list[Finding]]:
+    """Samples that settle a zone's trend decide it. Those that do not may still put the satellite's in doubt."""
+    if missing := [name for name in ("zone", "time", "chla") if name not in samples]:
+        raise InputError(
+            f"The samples have no column {', '.join(missing)}. Give each sample its zone, time and chla."
+        )
+    logs, kept, spans = sample_months(samples, pd.Index(result.zone))
+    field = test.by_years(logs, MONTHS, kept).join(test.parts_of_the_year(logs, None))
+    rates = field_rates(*field[list(RATES)].to_numpy().T, response=None, alpha=test.alpha)
+    field["detectable_percent_per_year"] = rates[-1]
+    throughout = spans + 1 >= np.maximum(SAMPLED_SHARE * result.n_years.to_numpy(), test.min_years)
+
+    findings, rests_on = findings.copy(), result.rests_on.to_numpy(object, copy=True)
+    tested = field.p_value.notna()
+    for sampled, mapped in zip(field[tested].itertuples(), result[tested].itertuples(), strict=True):
+        zone = sampled.Index
+        own, satellite = _finding(sampled, test), findings[zone]
+        if own.verdict == "stable" and mapped.moving_season and mapped.looks == satellite.verdict:
+            own = Finding("inconclusive", Cause.SEASON, own.reason)  # a few samples a year can miss a season
+        apart = sampled.percent_high < mapped.percent_low or sampled.percent_low > mapped.percent_high
+        if own.verdict in FIRM and throughout[zone]:
+            if own.verdict == satellite.verdict:
+                rests_on[zone] = "satellite and samples"
+                reason = f"{satellite.reason}; the samples agree, at {_rate_in_words(sampled)}"
+            else:
+                rests_on[zone] = "samples"
+                reason = f"by the samples, {own.reason}; by the satellite alone, {satellite.reason}"
+            findings[zone] = Finding(own.verdict, "", reason)
+        elif satellite.verdict in FIRM and own.verdict != satellite.verdict and apart:
+            reason = (
+                f"it looks {satellite.verdict}, but the field samples disagree, at {_rate_in_words(sampled)}"
+            )
+            findings[zone] = Finding("inconclusive", Cause.SAMPLES, reason)
+
+    result = result.assign(rests_on=rests_on).join(field[[*PERCENTS, "p_value"]].add_prefix("field_"))
+    decided = [*FIELD_RATES, "moving_season", "season_percent_per_year"]
+    result.loc[rests_on == "samples", decided] = field.loc[rests_on == "samples", decided]
+    return result, findings
+
+
+def _notes(result: pd.DataFrame, standing: Standing | None) -> pd.Series:
+    """What a reader must know beside the reason of a zone that the satellite's series could be tested in."""
+    notes = pd.Series("", result.index)
+    tested = result.p_value.notna() & result.rests_on.ne("samples") & result.cause.ne(Cause.CANNOT_FOLLOW)
+    notes[tested & result.months.ne("all")] += f"; judged on the calibrated months, {result.months.iloc[0]}"
+    if standing is None:
+        notes[tested] += "; the rate is as mapped, as the model is not known"
+    elif standing.response is None:
+        notes[tested] += "; the model's response to change was never measured, so a usual one is assumed"
+    notes[tested & result.checks.eq("")] += "; no check for other causes could run"
+    notes[tested & result.indicative] += "; indicative only, as the model is uncalibrated"
+    return notes
+
+
+def _rate_in_words(zone: Any) -> str:
+    return f"{zone.percent_per_year:+z.1f}% a year ({zone.percent_low:+z.1f} to {zone.percent_high:+z.1f})"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
