@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "SSL_CERT_FILE")
 CONNECT_SECONDS = 20
 STALL_SECONDS = 30
+TRANSFER_SECONDS = 3600
 
 
 def certificate_bundle() -> Path | None:
@@ -41,7 +42,7 @@ def client_options(stall_seconds: float | None = STALL_SECONDS) -> "ClientConfig
     options: ClientConfig = {
         "allow_http": True,  # only where a link or the user's own endpoint says so
         "connect_timeout": timedelta(seconds=CONNECT_SECONDS),
-        "timeout": timedelta(hours=1),
+        "timeout": timedelta(seconds=TRANSFER_SECONDS),
     }
     if stall_seconds:
         options["read_timeout"] = timedelta(seconds=stall_seconds)

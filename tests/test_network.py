@@ -8,10 +8,16 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 from support.lake import Lake, chla, same_days, snapshot
+from support.web import hurry
 
 import chla_cloud as cc
 
 FAULTS = [(403, b""), (404, b""), (429, b""), (500, b""), (503, b""), "reset", "stall", "truncated"]
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    hurry(monkeypatch)
 
 
 @pytest.fixture
@@ -96,10 +102,7 @@ def test_a_connection_limit_holds(served, web):
 @pytest.fixture
 def signed(served, web, monkeypatch):
     """A Planetary Computer whose tokens last two seconds, though it promises an hour."""
-    from planetary_computer import sas, settings
-
-    monkeypatch.setattr(settings.Settings.get(), "sas_url", f"{web.url}/token")
-    monkeypatch.setattr(sas, "TOKEN_CACHE", {})
+    monkeypatch.setenv("PC_SDK_SAS_URL", f"{web.url}/token")
 
     def intercept(request):
         if request.path.startswith("/token"):

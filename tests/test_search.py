@@ -5,10 +5,15 @@ from datetime import date, timedelta
 import pystac
 import pytest
 from support.lake import chla
-from support.web import stac_api
+from support.web import hurry, stac_api
 
 import chla_cloud as cc
 from chla_cloud.sources.listing import Reason
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    hurry(monkeypatch)
 
 
 def many_items(lake, days):
@@ -35,6 +40,8 @@ def paging_api(web, items, fault=lambda limit, start: None, matched=None):
             conforms = [f"https://api.stacspec.org/v1.0.0/{part}" for part in ("core", "item-search")]
             root = {"type": "Catalog", "id": "mock", "description": "", "stac_version": "1.0.0"}
             return 200, root | {"conformsTo": conforms, "links": [search]}
+        if request.path == "/collections":
+            return 404, b""
         limit, start = request.body.get("limit", 100), request.body.get("start", 0)
         following = search | {"rel": "next", "body": request.body | {"start": start + limit}}
         page = {

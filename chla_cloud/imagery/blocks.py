@@ -1,5 +1,7 @@
-"""Decoding the blocks of an ordinary COG directly, which takes half as long as through GDAL."""
+"""The direct path: the blocks of a plain COG, decoded without GDAL."""
 
+import math
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import Any
@@ -7,86 +9,140 @@ from typing import Any
 import deflate
 import numpy as np
 
-from chla_cloud.jit import kernel
+from chla_cloud.imagery.tiff_header import Header, Level
+from chla_cloud.jit import kernel, subkernel
 
 CACHE_BYTES = 48 * 2**20  # a file; enough for the row of blocks that two rows of tiles share
 
 Ranges = list[tuple[int, int]]  # offsets and sizes in bytes
+Fetch = Callable[[Ranges], Sequence[Any]]  # gives a buffer for each
 Extent = tuple[tuple[int, int], tuple[int, int]]  # rows and columns
 Piece = tuple[tuple[slice, slice], np.ndarray]  # a part of a window, and its stored values
+BlockKey = tuple[int, int, int]  # the level's step, and the block's row and column
 
 
-def is_plain(dataset: Any) -> bool:
-    """Whether a file is one band of whole bytes or words in deflated tiles, as providers serve them."""
-    structure = dataset.tags(ns="IMAGE_STRUCTURE") | dataset.tags(1, ns="IMAGE_STRUCTURE")
-    return (
-        dataset.driver == "GTiff"
-        and dataset.dtypes in (("uint8",), ("uint16",))
-        and dataset.profile["tiled"]
-        and structure.get("COMPRESSION") == "DEFLATE"
-        and structure.get("PREDICTOR", "1") in ("1", "2")
-        and "NBITS" not in structure
-    )
+class PlainFile:
+    """A file whose header is understood. It keeps the blocks that were used last."""
 
+    def __init__(self, header: Header, fetch: Fetch) -> None:
+        self.layout, self.nodata, self.overview_method = header.layout, header.nodata, header.overview_method
+        self.overview_steps = [step for step in header.levels if step > 1]
+        self._levels, self._fetch = header.levels, fetch
+        self._fetched: dict[BlockKey, Any] = {}
+        self._decoded: dict[BlockKey, np.ndarray] = {}  # the least recently used first
 
-class Blocks:
-    """The blocks of a plain file. GDAL says where they lie, and `fetch` gets their bytes."""
+    def fetch(self, extents: Iterable[Extent], step: int) -> bool:
+        """Get the bytes that these windows need, all at once."""
+        self._fetch_blocks({key for extent in extents for key in self._keys(extent, step)})
+        return True
 
-    def __init__(self, dataset: Any, fetch: Callable[[Ranges], Sequence[Any]]) -> None:
-        self._dataset, self._fetch = dataset, fetch
-        self._shape, self._dtype = dataset.block_shapes[0], np.dtype(dataset.dtypes[0])
-        self._differenced = dataset.tags(ns="IMAGE_STRUCTURE").get("PREDICTOR") == "2"
-        self._size = self._shape[0] * self._shape[1] * self._dtype.itemsize
-        self._held: dict[tuple[int, int], Any] = {}  # as fetched or decoded; the least recently used first
-        self._byte_order = b""
-
-    def holds(self, extent: Extent) -> bool:
-        return all(place in self._held for place in self._places(extent))
-
-    def fetch(self, extents: Iterable[Extent]) -> bool:
-        """Get the blocks at once. False if the file leaves one out, or has its bytes in the other order."""
-        places = sorted({place for extent in extents for place in self._places(extent)} - self._held.keys())
-        ranges = [(self._tag("OFFSET", *place), self._tag("SIZE", *place)) for place in places]
-        if self._byte_order == b"MM" or not all(size for _, size in ranges):
-            return False
-        contents = list(self._fetch(ranges + [(0, 2)] * (not self._byte_order))) if ranges else []
-        if ranges and not self._byte_order:
-            self._byte_order = bytes(contents.pop())
-        if self._byte_order == b"II":
-            self._held.update(zip(places, contents, strict=True))
-        return self._byte_order == b"II"
-
-    def read(self, extent: Extent) -> list[Piece]:
-        """A window whose blocks are held."""
-        ((top, bottom), (left, right)), pieces = extent, []
-        for place in self._places(extent):
-            block = self._held.pop(place)
-            block = self._held[place] = block if isinstance(block, np.ndarray) else self._decode(place, block)
-            y, x = place[0] * self._shape[0], place[1] * self._shape[1]
+    def read(self, index: int, extent: Extent, step: int) -> list[Piece]:
+        if index != 1:
+            raise OSError(f"it has one band, not {index}")
+        ((top, bottom), (left, right)), (height, width) = extent, self._levels[step].block_shape
+        keys, pieces = list(self._keys(extent, step)), []
+        self._fetch_blocks(keys)
+        for key in keys:
+            block = self._decoded[key] = self._decoded.pop(key) if key in self._decoded else self._decode(key)
+            y, x = key[1] * height, key[2] * width
             part = block[max(top - y, 0) : bottom - y, max(left - x, 0) : right - x]
             row, column = max(y - top, 0), max(x - left, 0)
-            pieces.append((np.s_[row : row + part.shape[0], column : column + part.shape[1]], part))
-        while len(self._held) * self._size > CACHE_BYTES:
-            del self._held[next(iter(self._held))]
+            pieces.append(((slice(row, row + part.shape[0]), slice(column, column + part.shape[1])), part))
+        while len(self._decoded) * block.nbytes > CACHE_BYTES:
+            del self._decoded[next(iter(self._decoded))]
         return pieces
 
-    def _places(self, extent: Extent) -> Iterable[tuple[int, int]]:
-        ((top, bottom), (left, right)), (height, width) = extent, self._shape
-        return product(range(top // height, -(-bottom // height)), range(left // width, -(-right // width)))
+    def overview_sample(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """A row of an overview, and the rows of the image that it stands for. They take a few kilobytes.
 
-    def _tag(self, item: str, row: int, column: int) -> int:
-        return int(self._dataset.get_tag_item(f"BLOCK_{item}_{column}_{row}", "TIFF", bidx=1) or 0)
+        Only a block's first rows can be had cheaply. They are taken from the largest, which has most to tell.
+        """
+        image, overview = self._levels[1], self._levels[step]
+        # So many of the image's pixels lie between the places where blocks of both begin.
+        period = [
+            math.lcm(step * own, full)
+            for own, full in zip(overview.block_shape, image.block_shape, strict=True)
+        ]
+        sizes = image.sizes[:: period[0] // image.block_shape[0], :: period[1] // image.block_shape[1]]
+        corner = np.multiply(np.unravel_index(sizes.argmax(), sizes.shape), period)
+        wanted = (
+            (overview, tuple(corner // step // overview.block_shape), 1),
+            (image, tuple(corner // image.block_shape), step),
+        )
+        ranges = [
+            (int(level.offsets[at]), min(int(level.sizes[at]), 4 * rows * level.block_shape[1] + 2048))
+            for level, at, rows in wanted
+        ]
+        coarse, fine = (
+            _first_rows(content, level, rows)
+            for content, (level, _, rows) in zip(self._fetch(ranges), wanted, strict=True)
+        )
+        width = min(fine.shape[1] // step, coarse.shape[1], overview.shape[1] - corner[1] // step)
+        return coarse[:, :width], fine[:, : width * step]
 
-    def _decode(self, place: tuple[int, int], content: Any) -> np.ndarray:
+    def _keys(self, extent: Extent, step: int) -> Iterable[BlockKey]:
+        ((top, bottom), (left, right)), (height, width) = extent, self._levels[step].block_shape
+        rows, columns = range(top // height, -(-bottom // height)), range(left // width, -(-right // width))
+        return product((step,), rows, columns)
+
+    def _fetch_blocks(self, keys: Iterable[BlockKey]) -> None:
+        if due := sorted(key for key in keys if key not in self._decoded and key not in self._fetched):
+            level = self._levels[due[0][0]]
+            ranges = [(level.offsets.item(key[1:]), level.sizes.item(key[1:])) for key in due]
+            self._fetched.update(zip(due, self._fetch(ranges), strict=True))
+
+    def _decode(self, key: BlockKey) -> np.ndarray:
+        level = self._levels[key[0]]
+        height, width = level.block_shape
         try:
-            block = np.frombuffer(deflate.zlib_decompress(content, self._size), self._dtype).reshape(
-                self._shape
-            )
+            content = deflate.zlib_decompress(self._fetched.pop(key), height * width * level.bits // 8)
+            return _samples(content, level, height)
         except (deflate.DeflateError, ValueError):
-            raise OSError(f"block {place[0]}, {place[1]} is damaged or cut short") from None
-        if self._differenced:
-            _add_up(block)
+            raise OSError(f"block {key[1]}, {key[2]} is damaged or cut short") from None
+
+
+def _first_rows(start_of_block: Any, level: Level, rows: int) -> np.ndarray:
+    try:
+        content = zlib.decompressobj().decompress(
+            start_of_block, rows * level.block_shape[1] * level.bits // 8
+        )
+        return _samples(bytearray(content), level, rows)
+    except (zlib.error, ValueError):
+        raise OSError("a block is damaged or cut short") from None
+
+
+def _samples(content: bytearray, level: Level, rows: int) -> np.ndarray:
+    """Raises ValueError unless the bytes are exactly so many rows."""
+    width = level.block_shape[1]
+    if level.bits == 15:
+        block = np.empty((rows, width), "uint16")
+        _unpack_15_bits(np.frombuffer(content, "uint8").reshape(rows * width * 15 // 8), block.ravel())
         return block
+    block = np.frombuffer(content, "uint8" if level.bits == 8 else "uint16").reshape(rows, width)
+    if level.is_differenced:
+        _add_up(block)
+    return block
+
+
+@kernel
+def _unpack_15_bits(packed: np.ndarray, samples: np.ndarray) -> None:
+    """Eight samples from each fifteen bytes, the highest bit first."""
+    for group in range(np.uint64(samples.size // 8)):
+        start, at = group * np.uint64(15), group * np.uint64(8)
+        first, last = _word(packed, start), _word(packed, start + np.uint64(7))
+        for i in range(np.uint64(4)):
+            shift = np.uint64(15) * i
+            samples[at + i] = (first >> (np.uint64(49) - shift)) & np.uint64(0x7FFF)
+            samples[at + i + np.uint64(4)] = (last >> (np.uint64(45) - shift)) & np.uint64(0x7FFF)
+
+
+@subkernel
+def _word(packed: np.ndarray, start: np.uint64) -> np.uint64:
+    """Eight bytes, the highest first. This compiles to one instruction."""
+    word = np.uint64(0)
+    for i in range(np.uint64(8)):
+        word = (word << np.uint64(8)) | np.uint64(packed[start + i])
+    return word
 
 
 @kernel

@@ -1,158 +1,148 @@
-"""Opening raster files, with retries. A failed read is always an error."""
+"""A raster file, read directly where it is plain and else through GDAL, with retries. A failed read is an error."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, nullcontext, suppress
-from functools import partial
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-import rasterio
 from affine import Affine
-from rasterio.errors import RasterioError
-from rasterio.vrt import WarpedVRT
 
 from chla_cloud.caching import unlocked_cached_property
 from chla_cloud.cpu_slots import waiting
 from chla_cloud.errors import ReadError, redact
-from chla_cloud.imagery.blocks import Blocks, Extent, Piece, Ranges, is_plain
-from chla_cloud.imagery.network import connection, fetch_ranges, gdal_address, gdal_options
-from chla_cloud.sources.disk.archives import gdal_path
+from chla_cloud.imagery.blocks import Extent, Fetch, Piece, PlainFile, Ranges
+from chla_cloud.imagery.network import RemoteFile
+from chla_cloud.imagery.tiff_header import WAVELET, Layout, read_header
 from chla_cloud.sources.scenes import Source
+
+if TYPE_CHECKING:
+    from chla_cloud.imagery.gdal_files import GdalFile
 
 Result = TypeVar("Result")
 
 RETRY_WAITS = (0.2, 0.6, 1.8, 5.0)  # seconds
-GDAL_OPTIONS = {
-    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
-    "GDAL_NUM_THREADS": "1",  # the tasks are the threads
-    "GTIFF_SRS_SOURCE": "EPSG",
-}
+DIRECT_TRIES = 3  # then GDAL takes over: it knows more ways to reach a server
+MIN_TELLING_PIXELS = 16
+SIDECARS = (".msk", ".aux.xml")  # they may hold a mask or nodata
 
 
-class Layout(NamedTuple):
-    crs: str
-    transform: Affine
-    shape: tuple[int, int]
+class MissingFile(ReadError):
+    """The item names no such file, or the file is not there. Asking again will not help."""
 
 
 class RasterFile(ExitStack):
-    """One file, kept open so that each of its blocks is decoded once. For one thread."""
+    """One file, kept open so that each of its blocks is decoded once. For one thread at a time."""
 
     def __init__(self, source: Source) -> None:
         super().__init__()
-        self._href, self._storage, self.is_remote = source.href, source.storage, source.is_remote
-        self._datasets: dict[int, Any] = {}  # by overview factor
-        self._blocks: dict[int, Blocks | None] = {}
+        self._source = source
+        self._remote = RemoteFile(source.href, source.storage) if source.is_remote else None
+        self._opened: PlainFile | GdalFile | None = None
+        self._is_direct = source.href.partition("?")[0].lower().endswith((".tif", ".tiff"))
         self._has_failed = False
 
     @unlocked_cached_property
     def layout(self) -> Layout:
-        crs, transform, shape = self._attempt(lambda file: (file.crs, file.transform, file.shape))
-        if not crs:
-            raise ReadError(f"{redact(self._href)} has no coordinate system")
-        return Layout(crs.to_string(), transform, shape)
+        return self._attempt(lambda file: file.layout)
 
     @unlocked_cached_property
     def nodata(self) -> float | None:
-        return self._datasets[1].nodata if 1 in self._datasets else self._attempt(lambda file: file.nodata)
+        return self._attempt(lambda file: file.nodata)
 
     @unlocked_cached_property
     def overviews(self) -> list[int]:
-        """The factors of the overviews that are safe to average from.
+        """The steps of the overviews that may stand in for the mean of the image's own pixels.
 
-        Without a nodata tag, the fill beyond a swath's edge has been averaged into them.
+        Without a nodata tag, fill has been averaged into them. Where the file does not say how they were
+        made, a sample of its pixels must show it. JPEG 2000's are weighted means, and save three quarters
+        of a slow decoding.
         """
-        return [] if self.nodata is None else self._attempt(lambda file: file.overviews(1))
+        steps = self._attempt(lambda file: file.overview_steps)
+        method = self._attempt(lambda file: file.overview_method)
+        if not steps or method == WAVELET:
+            return steps
+        if self.nodata is None:
+            return []
+        if method:
+            return steps if method.upper() == "AVERAGE" else []
+        coarse, fine = self._attempt(lambda file: file.overview_sample(min(steps)))
+        return steps if _are_means(coarse, fine, self.nodata) else []
 
     def read(self, index: int, rows: tuple[int, int], columns: tuple[int, int], step: int = 1) -> list[Piece]:
         """Stored values of a window of the file, or of its overview with the factor `step`."""
-        extent = rows, columns
-        if self.is_remote:
-            self.fetch([extent], step)
-            with suppress(OSError):  # a damaged block is fetched again below
-                if (blocks := self._blocks.get(step)) and blocks.holds(extent):
-                    return blocks.read(extent)
-
-        def read_window(dataset: Any) -> list[Piece]:
-            if (blocks := self._blocks[step]) and blocks.fetch([extent]):
-                return blocks.read(extent)
-            return [(np.s_[:, :], dataset.read(index, window=extent))]
-
-        return self._attempt(read_window, step)
+        return self._attempt(lambda file: file.read(index, (rows, columns), step))
 
     def fetch(self, extents: Sequence[Extent], step: int) -> bool:
         """Get the bytes that these windows need. False if only GDAL can read them."""
-        if step in self._blocks and (not (blocks := self._blocks[step]) or all(map(blocks.holds, extents))):
-            return bool(blocks)
-        return self._attempt(lambda _: bool((blocks := self._blocks[step]) and blocks.fetch(extents)), step)
+        return self._attempt(lambda file: file.fetch(extents, step))
 
     def sample(self, index: int, width: int) -> np.ndarray:
         """The whole file, thinned to about that width."""
-        step = max(self.layout.shape[1] // width, 1)
-        shape = tuple(max(size // step, 1) for size in self.layout.shape)
-        return self._attempt(lambda dataset: dataset.read(index, out_shape=shape))
+        self._leave_to_gdal()
+        return self._attempt(lambda file: file.sample(index, width))
 
     def preview(
         self, index: int, crs: str, transform: Affine, full: tuple[int, int], shape: tuple[int, int]
     ) -> np.ndarray:
         """A grid of the `full` shape, thinned from the overviews. For pictures only."""
+        self._leave_to_gdal()
+        return self._attempt(lambda file: file.preview(index, crs, transform, full, shape))
 
-        def warp(dataset: Any) -> np.ndarray:
-            with WarpedVRT(dataset, crs=crs, transform=transform, height=full[0], width=full[1]) as warped:
-                return warped.read(index, out_shape=shape, masked=True).astype("float32").filled(np.nan)
+    def close(self) -> None:
+        self._opened = None
+        super().close()
 
-        return self._attempt(warp)
-
-    def _attempt(self, action: Callable[[Any], Result], step: int = 1) -> Result:
-        waits = list(RETRY_WAITS if self.is_remote else ())
-        level = {"overview_level": self.overviews.index(step)} if step > 1 else {}
+    def _attempt(self, action: Callable[[Any], Result]) -> Result:
+        failures, href = 0, self._source.href
         while True:
             try:
-                if self._blocks.get(step) and not self.is_remote:
-                    return action(self._datasets[step])
-                with (
-                    waiting() if self.is_remote else nullcontext(),
-                    connection(self._storage),
-                    rasterio.Env(**GDAL_OPTIONS),
-                ):
-                    if self.is_remote:
-                        rasterio.env.setenv(**gdal_options(self._storage, again=self._has_failed))
-                    if step not in self._datasets:
-                        self._datasets[step] = rasterio.open(self._gdal_path(), **level)
-                        self.callback(self._forget, step)
-                        self._blocks[step] = self._plain_blocks(step)
-                    return action(self._datasets[step])
-            except (RasterioError, OSError, IndexError) as error:
-                self.close()
-                cause = redact(error.__cause__ or error).replace(f"{self._href}: ", "")
-            if not waits:  # raised out here, so that GDAL's error, which quotes the token, is not attached
-                raise ReadError(f"cannot read {redact(self._href)} ({cause})")
+                self._opened = self._opened or self._open()
+                return action(self._opened)
+            except ReadError:
+                raise
+            except OSError as error:
+                cause, was_refused = (
+                    redact(error).replace(f"{href}: ", ""),
+                    isinstance(error, PermissionError),
+                )
+            # Out here, so that the first error, which may quote a token, is not attached to ours.
+            self.close()
+            self._has_failed, failures = True, failures + 1
+            if self._remote is None or failures == DIRECT_TRIES:
+                if self._is_missing():
+                    raise MissingFile(f"cannot read {redact(href)} (there is no such file)")
+                self._is_direct = False
+            if self._remote is None or failures > len(RETRY_WAITS):
+                raise ReadError(f"cannot read {redact(href)} ({cause})")
+            if was_refused and not self._source.storage.sign:
+                self._is_direct = False  # GDAL may know of a login
+                continue
             with waiting():
-                time.sleep(waits.pop(0))
-            self._has_failed = True
+                time.sleep(RETRY_WAITS[failures - 1])
 
-    def _forget(self, step: int) -> None:
-        self._datasets.pop(step).close()
-        self._blocks.pop(step, None)
+    def _open(self) -> "PlainFile | GdalFile":
+        if self._is_direct and (fetch := self._byte_reader()):
+            header = read_header(lambda offset, size: bytes(fetch([(offset, size)])[0]))
+            if header:
+                return PlainFile(header, fetch)
+        from chla_cloud.imagery.gdal_files import GdalFile  # it loads slowly
 
-    def _plain_blocks(self, step: int) -> Blocks | None:
-        if not is_plain(dataset := self._datasets[step]):
+        if self._remote and self._has_failed:
+            self._remote.check_token()
+        return self.enter_context(GdalFile(self._source, self._remote, after_failure=self._has_failed))
+
+    def _byte_reader(self) -> Fetch | None:
+        if self._remote:
+            return self._remote.fetch if self._remote.is_fetchable else None
+        if any(os.access(self._source.href + suffix, os.F_OK) for suffix in SIDECARS):
             return None
-        if self.is_remote:
-            # After a failure GDAL takes over: it knows more ways to reach a server.
-            url = dataset.name.removeprefix("/vsicurl/")
-            is_open_to_all = url.startswith("http") and not (self._storage.gdal or self._storage.connections)
-            return (
-                Blocks(dataset, partial(fetch_ranges, url))
-                if is_open_to_all and not self._has_failed
-                else None
-            )
-        # Overviews may lie in a file of their own.
-        if dataset.name.startswith("/vsi") or (step > 1 and len(dataset.files) > 1):
-            return None
-        file = self.enter_context(Path(self._href).open("rb", buffering=0))  # noqa: SIM115
+        try:
+            file = self.enter_context(Path(self._source.href).open("rb", buffering=0))  # noqa: SIM115
+        except (NotADirectoryError, FileNotFoundError):
+            return None  # it may lie in an archive
 
         def fetch(ranges: Ranges) -> list[bytes]:
             contents = []
@@ -161,9 +151,28 @@ class RasterFile(ExitStack):
                 contents.append(file.read(size))
             return contents
 
-        return Blocks(dataset, fetch)
+        return fetch
 
-    def _gdal_path(self) -> str | Path:
-        if self.is_remote:
-            return gdal_address(self._href, self._storage, renew=self._has_failed)
-        return gdal_path(Path(self._href))
+    def _leave_to_gdal(self) -> None:
+        if self._is_direct:
+            self._is_direct = False
+            self.close()
+
+    def _is_missing(self) -> bool:
+        if self._remote:
+            return self._remote.is_missing()
+        path = Path(self._source.href)
+        return not any(part.is_file() for part in (path, *path.parents))  # a parent would be an archive
+
+
+def _are_means(coarse: np.ndarray, fine: np.ndarray, nodata: float) -> bool:
+    """Whether a part of an overview holds the means of the image's pixels, where that can be told."""
+    if not coarse.size:
+        return False
+    step = len(fine) // len(coarse)
+    groups = fine.reshape(len(coarse), step, -1, step).astype("float64")
+    whole = ((groups != nodata) & ~np.isnan(groups)).all(axis=(1, 3))
+    means, corners = groups.mean(axis=(1, 3))[whole], groups[:, 0, :, 0][whole]
+    rounding = 0.5 if fine.dtype.kind in "iu" else 1e-6 * np.abs(means)
+    is_telling = np.count_nonzero(np.abs(corners - means) > 2 * rounding) >= MIN_TELLING_PIXELS
+    return bool(is_telling and (np.abs(coarse[whole] - means) <= rounding).all())

@@ -1,12 +1,14 @@
 """Where the pixels of a window of the grid lie in a file."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from chla_cloud.imagery.files import Layout, RasterFile
+from chla_cloud.imagery.files import RasterFile
 from chla_cloud.imagery.grid import Grid, Window, transformer
+from chla_cloud.imagery.tiff_header import Layout
 from chla_cloud.jit import copy_values, kernel
 
 LATTICE = 32  # pixels between exactly projected points; the error in between is under a centimetre
@@ -23,7 +25,7 @@ class Placement(NamedTuple):
     columns: np.ndarray
     size: int
     extent: Window  # of the file
-    is_copy: bool = False  # whether the pixels coincide
+    is_regular: bool = False  # whether those squares lie side by side, with no gap or overlap
 
 
 def best_placement(file: RasterFile, grid: Grid, window: Window) -> tuple[Placement, int]:
@@ -37,33 +39,56 @@ def _overview_step(file: RasterFile, place: Placement) -> int:
     multiples = [place.size, *file.layout.shape]
     if place.rows.shape[1] == 1:
         multiples += [int(place.rows[0, 0]), int(place.columns[0, 0])]
-    return max((step for step in file.overviews if not any(n % step for n in multiples)), default=1)
+    fitting = math.gcd(*multiples)
+    if fitting == 1:
+        return 1  # and the overviews need not be checked
+    return max((step for step in file.overviews if fitting % step == 0), default=1)
 
 
-@lru_cache(maxsize=32)  # the bands of a scene share their layouts
+@lru_cache(maxsize=64)  # the bands of a scene share their layouts
 def placement(layout: Layout, grid: Grid, window: Window, step: int) -> Placement:
-    if layout.crs == grid.crs and layout.transform.b == layout.transform.d == 0:
-        transform = layout.transform
-        rows = (grid.y(np.arange(window.top, window.bottom))[:, None] - transform.f) / transform.e
-        columns = (grid.x(np.arange(window.left, window.right))[None, :] - transform.c) / transform.a
-        size = _size(grid.pixel_size / max(abs(transform.a), abs(transform.e)), step)
-        rows, columns = (
-            np.floor(at / step - (size - 1) / 2 + NUDGE).astype("int32") for at in (rows, columns)
+    transform, is_regular = layout.transform, False
+    if layout.crs == grid.crs and transform.b == transform.d == 0 and transform.e < 0 < transform.a:
+        size = _size(grid.pixel_size / max(transform.a, -transform.e), step)
+        is_regular = grid.pixel_size == transform.a * step * size == -transform.e * step * size
+        rows = _along(
+            transform.f - grid.north,
+            -transform.e * step,
+            float(grid.pixel_size),
+            size,
+            window.top,
+            window.bottom,
         )
+        columns = _along(
+            grid.west - transform.c,
+            transform.a * step,
+            float(grid.pixel_size),
+            size,
+            window.left,
+            window.right,
+        )
+        extent = Window(rows.item(0), columns.item(0), rows.item(-1) + size, columns.item(-1) + size)
+        rows, columns = rows[:, None], columns[None, :]
     else:
         *knots, span = _project(layout, grid, window)
         size, start = _size(span, step), (window.top % LATTICE, window.left % LATTICE)
         rows, columns = (
             _interpolate(own / step - (size - 1) / 2 + NUDGE, *start, *window.shape) for own in knots
         )
-    extent = Window(int(rows.min()), int(columns.min()), int(rows.max()) + size, int(columns.max()) + size)
-    is_copy = size == 1 and all(
-        at.size == length and (np.diff(at.ravel()) == 1).all()
-        for at, length in zip((rows, columns), window.shape, strict=True)
-    )
-    return Placement(
-        rows, columns, size, extent.clipped((layout.shape[0] // step, layout.shape[1] // step)), is_copy
-    )
+        extent = Window(
+            int(rows.min()), int(columns.min()), int(rows.max()) + size, int(columns.max()) + size
+        )
+    shape = layout.shape[0] // step, layout.shape[1] // step
+    return Placement(rows, columns, size, extent.clipped(shape), is_regular)
+
+
+@kernel
+def _along(gap: float, file_pixel: float, grid_pixel: float, size: int, first: int, stop: int) -> np.ndarray:
+    """Along one axis, the file's first pixel for each of the grid's. The grid begins `gap` metres after the file."""
+    starts = np.empty(stop - first, np.int32)
+    for i in range(stop - first):
+        starts[i] = np.floor((gap + (first + i + 0.5) * grid_pixel) / file_pixel - (size - 1) / 2 + NUDGE)
+    return starts
 
 
 def _size(span: float, step: int) -> int:

@@ -1,6 +1,7 @@
 """Bringing a window of a file onto the grid.
 
-Finer pixels are averaged, or for quality bands OR-ed; others are taken from the nearest pixel.
+Finer pixels are averaged, to a whole stored number as overviews are, or for quality bands OR-ed;
+others are taken from the nearest pixel.
 A pixel's value depends on its place in the grid alone, never on the window that it was read in.
 """
 
@@ -13,7 +14,7 @@ from chla_cloud.imagery.blocks import Piece
 from chla_cloud.imagery.files import RasterFile
 from chla_cloud.imagery.grid import Grid, Window
 from chla_cloud.imagery.placement import Placement, best_placement, placement
-from chla_cloud.jit import kernel
+from chla_cloud.jit import copy_values, kernel
 from chla_cloud.sources.scenes import Source
 
 
@@ -35,36 +36,45 @@ def read_values(
     fills = np.array([source.nodata, source.nodata if file.nodata is None else file.nodata], "float32")
     # Adding before scaling keeps whole numbers exact, so an offset product equals a plain one bit for bit.
     shift, scale = np.float32(round(source.offset / source.scale, 4)), np.float32(source.scale)
-    if (target := _copy_target(place, window, out, np.nan)) is not None:
+    is_whole = pieces[0][1].dtype.kind in "iu"
+    if place.is_regular and place.size == 1:
+        target = _covered(place, out, np.nan)
         for part, stored in pieces:
             _scale(stored, fills, shift, scale, target[part])
+    elif place.is_regular and place.size == 2 and is_whole and _is_even(place):
+        target = _covered(place, out, np.nan)
+        for (rows, columns), stored in pieces:
+            _halve(stored, fills, shift, scale, target[(rows.start or 0) // 2 :, (columns.start or 0) // 2 :])
     elif place.size == 1:
         values = np.empty(place.extent.shape, "float32")
         for part, stored in pieces:
             _scale(stored, fills, shift, scale, values[part])
         _nearest(values, place.rows, place.columns, *place.extent[:2], np.float32(np.nan), out)
     else:
-        _average(
-            _joined(pieces, place.extent), *_indices(place, window), place.size, fills, shift, scale, out
-        )
+        stored = _joined(pieces, place.extent)
+        _average(stored, *_indices(place, window), place.size, is_whole, fills, shift, scale, out)
 
 
 def read_bits(
-    file: RasterFile, index: int, table: np.ndarray, outside: int, grid: Grid, window: Window
+    file: RasterFile, source: Source, table: np.ndarray, outside: int, grid: Grid, window: Window
 ) -> np.ndarray:
     """A quality band, translated by `table`. Overviews are never used: they may average classes."""
     place = placement(file.layout, grid, window, 1)
-    pieces = _read_extent(file, index, place.extent, 1)
+    pieces = _read_extent(file, source.index, place.extent, 1)
     if not pieces:
         return np.full(window.shape, outside, "uint8")
-    stored = _joined(pieces, place.extent)
-    if stored.dtype not in ("uint8", "uint16"):
-        stored = np.where((stored >= 0) & (stored < len(table)), stored, 0).astype("uint16")
-    bits = _translate(stored.ravel(), table).reshape(stored.shape)
     out = np.empty(window.shape, "uint8")
-    if (target := _copy_target(place, window, out, outside)) is not None:
-        target[:] = bits
-    elif place.size == 1:
+    is_copy = place.is_regular and place.size == 1
+    bits = _covered(place, out, outside) if is_copy else np.empty(place.extent.shape, "uint8")
+    for part, stored in pieces:
+        if (source.scale, source.offset) != (1, 0):  # an export scaled the codes with the bands
+            stored = np.rint(stored * np.float64(source.scale) + (source.offset or 0))
+        if stored.dtype not in (np.uint8, np.uint16):
+            stored = np.where((stored >= 0) & (stored < len(table)), stored, 0).astype("uint16")
+        _translate(stored, table, bits[part])
+    if is_copy:
+        return out
+    if place.size == 1:
         _nearest(bits, place.rows, place.columns, *place.extent[:2], np.uint8(outside), out)
     else:
         return _any_bit(bits, *_indices(place, window), place.size, outside)
@@ -84,21 +94,27 @@ def _read_extent(file: RasterFile, index: int, extent: Window, step: int) -> lis
 
 
 def _joined(pieces: list[Piece], extent: Window) -> np.ndarray:
+    if len(pieces) == 1:
+        return np.ascontiguousarray(pieces[0][1])
     whole = np.empty(extent.shape, pieces[0][1].dtype)
     for part, stored in pieces:
         whole[part] = stored
     return whole
 
 
-def _copy_target(place: Placement, window: Window, out: np.ndarray, outside: float) -> np.ndarray | None:
-    """The part of `out` that the file covers, if their pixels coincide; the rest is filled."""
-    if not place.is_copy:
-        return None
-    top, left = int(place.rows[0, 0]), int(place.columns[0, 0])
-    whole = Window(top, left, top + window.shape[0], left + window.shape[1])
-    rows, columns = place.extent.within(whole)
-    out[: rows.start] = out[rows.stop :] = out[:, : columns.start] = out[:, columns.stop :] = outside
-    return out[rows, columns]
+def _covered(place: Placement, out: np.ndarray, outside: float) -> np.ndarray:
+    """The part of `out` that the file covers, for a regular placement. The rest is filled."""
+    extent, size = place.extent, place.size
+    top, left = (extent.top - place.rows.item(0)) // size, (extent.left - place.columns.item(0)) // size
+    bottom, right = top + extent.shape[0] // size, left + extent.shape[1] // size
+    if (bottom - top, right - left) != out.shape:
+        out[:top] = out[bottom:] = out[:, :left] = out[:, right:] = outside
+    return out[top:bottom, left:right]
+
+
+def _is_even(place: Placement) -> bool:
+    """Whether no square of two by two pixels is cut by the edge of the file, or of a block."""
+    return not any(edge % 2 for edge in (place.rows.item(0), place.columns.item(0), *place.extent))
 
 
 def _indices(place: Placement, window: Window) -> tuple[np.ndarray, np.ndarray]:
@@ -122,6 +138,26 @@ def _scale(
 
 
 @kernel
+def _halve(
+    stored: np.ndarray, fills: np.ndarray, shift: np.float32, scale: np.float32, out: np.ndarray
+) -> None:
+    """`_average` for the usual case, whole numbers from 10 m to 20 m, in a form that vectorises."""
+    fill, tag, zero, one = fills[0], fills[1], np.float32(0), np.float32(1)
+    width = stored.shape[1] // 2
+    for row in range(stored.shape[0] // 2):
+        upper, lower = np.ascontiguousarray(stored[2 * row]), np.ascontiguousarray(stored[2 * row + 1])
+        target = np.ascontiguousarray(out[row, :width])
+        for i in range(width):
+            total = count = zero
+            for whole in (upper[2 * i], upper[2 * i + 1], lower[2 * i], lower[2 * i + 1]):
+                value = np.float32(whole)
+                is_data = (value != fill) & (value != tag)
+                total += value if is_data else zero
+                count += one if is_data else zero
+            target[i] = (np.floor(total / count + np.float32(0.5)) + shift) * scale
+
+
+@kernel
 def _nearest(
     values: np.ndarray,
     rows: np.ndarray,
@@ -136,6 +172,9 @@ def _nearest(
     across = int(rows.shape[1] > 1)
     for row in range(out.shape[0]):
         down, along, target = rows[row], columns[min(row, len(columns) - 1)], np.ascontiguousarray(out[row])
+        if row and len(columns) == 1 and not across and down[0] == rows[row - 1, 0]:
+            copy_values(np.ascontiguousarray(out[row - 1]), target)
+            continue
         for i in range(target.size):
             y, x = np.uint32(down[i * across] - top), np.uint32(along[i] - left)
             target[i] = values[y, x] if (y < height) & (x < width) else outside
@@ -147,6 +186,7 @@ def _average(
     rows: np.ndarray,
     columns: np.ndarray,
     size: int,
+    is_whole: bool,
     fills: np.ndarray,
     shift: np.float32,
     scale: np.float32,
@@ -162,17 +202,18 @@ def _average(
                 for j in range(max(left, 0), min(left + size, width)):
                     value = np.float32(stored[i, j])
                     if value != fill and value != tag and not np.isnan(value):
-                        total += value + shift
+                        total += value
                         count += np.float32(1)
-            out[row, column] = total / count * scale
+            mean = np.floor(total / count + np.float32(0.5)) if is_whole else total / count
+            out[row, column] = (mean + shift) * scale
 
 
 @kernel
-def _translate(stored: np.ndarray, table: np.ndarray) -> np.ndarray:
-    out = np.empty(stored.size, np.uint8)
-    for pixel in range(stored.size):
-        out[pixel] = table[stored[pixel]]
-    return out
+def _translate(stored: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+    for row in range(stored.shape[0]):
+        source, target = np.ascontiguousarray(stored[row]), np.ascontiguousarray(out[row])
+        for i in range(source.size):
+            target[i] = table[source[i]]
 
 
 @kernel

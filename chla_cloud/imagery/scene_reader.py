@@ -2,26 +2,28 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from chla_cloud.caching import unlocked_cached_property
-from chla_cloud.errors import ReadError
-from chla_cloud.imagery.files import RasterFile
+from chla_cloud.imagery.files import MissingFile, RasterFile
 from chla_cloud.imagery.grid import Grid, Window
-from chla_cloud.imagery.masks.quality import REJECTS, TABLES
+from chla_cloud.imagery.masks.quality import CLASSIFYING_BANDS, TABLES
+from chla_cloud.imagery.masks.review import QualityReview
 from chla_cloud.imagery.masks.spatial import Reach, find_cloud_and_shadow, grow, mark_objects
-from chla_cloud.imagery.masks.spectral import GLINT_SWIR, SEEN, classify
+from chla_cloud.imagery.masks.spectral import GLINT_SWIR, GREEN, SEEN, SWIR
+from chla_cloud.imagery.masks.zeros import classify_boxes
 from chla_cloud.imagery.network import side_by_side
 from chla_cloud.imagery.offset import settle_offset
 from chla_cloud.imagery.resample import fetch_values, read_bits, read_values
 from chla_cloud.job.flags import CLOUD, NO_DATA, SHADOW
 from chla_cloud.sources.scenes import Scene
 
-MAIN_QUALITY_BANDS = ("scl", "qa_pixel")
+Result = TypeVar("Result")
+
 STRIP_ROWS = 256  # about the smallest block that providers use
 
 
@@ -37,26 +39,30 @@ class View(NamedTuple):
 
 
 def quality_band(scene: Scene) -> str | None:
-    return next((band for band in MAIN_QUALITY_BANDS if band in scene.sources), None)
+    return next((band for band in CLASSIFYING_BANDS if band in scene.sources), None)
 
 
 class SceneReader(ExitStack):
-    """Opens a scene's files as they are needed, and closes them on exit."""
+    """Opens a scene's files as they are needed, and closes them on exit.
+
+    If one is missing, the scene's twin takes its place from then on.
+    """
 
     def __init__(self, scene: Scene, grid: Grid) -> None:
         super().__init__()
         self.listed, self.grid = scene, grid
+        self._settled: Scene | None = None
         self._files: dict[str, RasterFile] = {}
         self._spectra = np.empty(0, "float32")  # fresh memory for each view would cost as much as filling it
 
-    @unlocked_cached_property
+    @property
     def scene(self) -> Scene:
-        return settle_offset(self.listed)
+        """The one that is read, with its offsets known."""
+        self._settled = self._settled or self._or_from_twin(lambda: settle_offset(self.listed))
+        return self._settled
 
     def read_band(self, band: str, window: Window, out: np.ndarray) -> None:
-        read_values(
-            self._file(band), self.scene.sources[band], self.grid, window, out, classes=band in TABLES
-        )
+        self._or_from_twin(lambda: self._read_band(band, window, out))
 
     def view(
         self,
@@ -73,41 +79,65 @@ class SceneReader(ExitStack):
         A `brief` view only tells water from land: where the quality band says water and swir16 is
         dark, it reads no more.
         """
+        return self._or_from_twin(lambda: self._view(bands, window, wanted, reach, max_swir, brief))
+
+    def _or_from_twin(self, read: Callable[[], Result]) -> Result:
+        try:
+            return read()
+        except MissingFile:
+            if not self.listed.twins:
+                raise
+        twin, *others = self.listed.twins
+        reason = f"{twin.scaling}; read in place of {self.listed.id}, which lacks a file"
+        self.listed, self._settled = replace(twin, twins=tuple(others), scaling=reason), None
+        return self._or_from_twin(read)
+
+    def _view(
+        self,
+        bands: Sequence[str],
+        window: Window,
+        wanted: np.ndarray,
+        reach: Reach,
+        max_swir: float,
+        brief: bool,
+    ) -> View:
         if self._spectra.shape != (len(bands), *window.shape):
             self._spectra = np.empty((len(bands), *window.shape), "float32")
         spectra = self._spectra
         kinds, plain = np.zeros(window.shape, "uint16"), np.zeros(window.shape, bool)
         if main := quality_band(self.listed):
-            quality = self._read_bits(main, window, NO_DATA)
-            grow(quality, CLOUD | SHADOW, reach.cloud_growth)
-            needed = wanted & (quality & REJECTS == 0)
+            review = QualityReview(lambda part: self._read_bits(main, part, NO_DATA), window, reach)
+            quality, needed = review.quality, review.needed(wanted)
             boxes = cover(needed, 0) if brief else []
-            self._read_boxes({4: bands[4]}, window, boxes)
+            self._read_boxes({SWIR: bands[SWIR]}, window, boxes)
             for box in boxes:
-                plain[box.slices] = (spectra[4][box.slices] < GLINT_SWIR) & (quality[box.slices] == 0)
+                plain[box.slices] = (spectra[SWIR][box.slices] < GLINT_SWIR) & (quality[box.slices] == 0)
                 needed[box.slices] &= ~plain[box.slices]
             boxes = cover(needed, reach.spectral_margin)
         else:
             boxes = [Window(0, 0, *window.shape)]
 
         self._read_boxes(dict(enumerate(bands)), window, boxes)
-        for box in boxes:
-            classify(spectra, (box.top, box.left, box.bottom, box.right), max_swir, kinds)
+        if boxes:
+            classify_boxes(spectra, bands, self.scene.sources, boxes, max_swir, kinds)
+        if main:
+            review.settle(spectra, kinds)
         if boxes and reach.object:
-            mark_objects(spectra[4], kinds, reach.object)
+            mark_objects(spectra[SWIR], kinds, reach.object)
         if brief:  # last, so that a pixel's kind does not depend on what was read for its neighbours
             np.copyto(kinds, SEEN, where=plain)
 
         if not main:
-            quality = find_cloud_and_shadow(spectra[1], kinds, reach)
+            quality = find_cloud_and_shadow(spectra[GREEN], kinds, reach)
             grow(quality, CLOUD | SHADOW, reach.cloud_growth)
-        for band in (TABLES.keys() - MAIN_QUALITY_BANDS) & self.listed.sources.keys():
+        for band in (TABLES.keys() - CLASSIFYING_BANDS) & self.listed.sources.keys():
             for box in boxes:
                 quality[box.slices] |= self._read_bits(band, box.shifted(window.top, window.left), 0)
         return View(spectra, quality, kinds)
 
     def _read_boxes(self, bands: dict[int, str], window: Window, boxes: Sequence[Window]) -> None:
         """Fill these layers of the spectra."""
+        sources = self.scene.sources if boxes else {}  # first: settling the offset may turn to a twin
         parts, layers = [box.shifted(window.top, window.left) for box in boxes], defaultdict(list)
         for layer, band in bands.items() if boxes else ():
             layers[self._file(band)].append(layer)
@@ -115,25 +145,30 @@ class SceneReader(ExitStack):
         def read(file: RasterFile) -> None:
             for layer in layers.pop(file):
                 for box, part in zip(boxes, parts, strict=True):
-                    self.read_band(bands[layer], part, self._spectra[layer][box.slices])
+                    self._read_band(bands[layer], part, self._spectra[layer][box.slices])
 
         def fetch(file: RasterFile) -> None:
             if not fetch_values(file, self.grid, parts):
                 read(file)  # GDAL waits as it reads
 
-        if layers and (source := self.scene.sources[bands[4]]).is_remote and not source.storage.connections:
+        if layers and (source := sources[bands[SWIR]]).is_remote and not source.storage.connections:
             side_by_side(fetch, list(layers))
         for file in list(layers):
             read(file)
 
+    def _read_band(self, band: str, window: Window, out: np.ndarray) -> None:
+        read_values(
+            self._file(band), self.scene.sources[band], self.grid, window, out, classes=band in TABLES
+        )
+
     def _read_bits(self, band: str, window: Window, outside: int) -> np.ndarray:
         file = self._file(band)
-        return read_bits(file, self.listed.sources[band].index, TABLES[band], outside, self.grid, window)
+        return read_bits(file, self.listed.sources[band], TABLES[band], outside, self.grid, window)
 
     def _file(self, band: str) -> RasterFile:
         source = self.listed.sources.get(band)
         if source is None:
-            raise ReadError(f"item {self.listed.id} has no {band} band")
+            raise MissingFile(f"item {self.listed.id} has no {band} band")
         if source.href not in self._files:
             self._files[source.href] = self.enter_context(RasterFile(source))
         return self._files[source.href]

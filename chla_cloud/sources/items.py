@@ -1,14 +1,17 @@
 """Resolving a STAC 1.0 or 1.1 item, as any provider writes it, to a scene."""
 
+import os
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
+from urllib.parse import urljoin, urlsplit
 
 import shapely
-from pystac.utils import make_absolute_href
 
 from chla_cloud.job.sensors import LANDSAT, Sensor, find_sensor
+from chla_cloud.sources.footprints import item_footprint
 from chla_cloud.sources.providers import Provider
 from chla_cloud.sources.scaling import decide_scaling
 from chla_cloud.sources.scenes import Scene, Source
@@ -28,29 +31,46 @@ def item_time(item: Json) -> datetime:
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def item_footprint(item: Json) -> shapely.Geometry:
-    return shapely.make_valid(shapely.geometry.shape(item["geometry"]))
+def absolute_href(href: str, base: str) -> str:
+    """A URL or a path, from a link in the file at `base`.
+
+    >>> absolute_href("../a/B04.tif", "s3://coast/items/all.json")
+    's3://coast/a/B04.tif'
+    """
+    if href.startswith("file://"):
+        return href.removeprefix("file://")
+    if "://" in href:
+        return href
+    if "://" in base:
+        url = urlsplit(base)
+        return f"{url.scheme}://{url.netloc}{urljoin(url.path or '/', href)}"
+    return os.path.normpath(Path(base).parent.absolute() / href)
 
 
 def resolve_item(
-    item: Json, sensor: Sensor, provider: Provider, base: str = "", footprint: shapely.Geometry | None = None
+    item: Json,
+    sensor: Sensor,
+    provider: Provider,
+    base: str = "",
+    footprint: shapely.Geometry | None = None,
+    pixel_size: float | None = None,
 ) -> Scene:
-    """`base` is the address that relative links start from."""
+    """`base` is the address that relative links start from. `pixel_size` is the job's, in metres."""
     properties = item["properties"]
     platform = _platform(item, sensor)
     baseline = _baseline(item, sensor)
-    bands = _band_assets(item, sensor, provider)
+    bands = _band_assets(item, sensor, provider, pixel_size)
     if not bands.keys() & set(sensor.bands):
         raise UnusableItem(f"no asset is a {sensor.name} band")
 
     sources, reasons = {}, set()
     for band, (asset, index, fields) in bands.items():
         href = _href(asset, provider, base)
-        if band in sensor.quality_bands:
+        if band not in sensor.bands:
             # Their fill is part of their coding; some providers declare the value for "good" as nodata.
-            sources[band] = Source(
-                href, index, 1.0, 0.0, int(band in ("qa_pixel", "qa_aerosol")), provider.storage_for(href)
-            )
+            fill = {"qa_pixel": 1, "qa_aerosol": 1, "fmask": 255, "fmask_classes": 255}.get(band, 0)
+            to_codes = float(fields.get("chla:code_scale", 1)), float(fields.get("chla:code_offset", 0))
+            sources[band] = Source(href, index, *to_codes, fill, provider.storage_for(href))
             continue
         scale, offset, reason = decide_scaling(
             sensor, properties, baseline, _field(fields, "scale"), _field(fields, "offset")
@@ -59,7 +79,9 @@ def resolve_item(
         sources[band] = Source(href, index, scale, offset, nodata, provider.storage_for(href))
         reasons.add(reason)
 
-    footprint = item_footprint(item) if footprint is None else footprint
+    footprint = footprint or item_footprint(item)
+    if footprint is None:
+        raise UnusableItem("its footprint wraps the globe")
     # The 20 m grid's corners are corners of the 10 m grid too.
     projection = properties | bands.get("swir16", next(iter(bands.values())))[0]
     epsg, transform = projection.get("proj:epsg"), projection.get("proj:transform")
@@ -82,6 +104,7 @@ def resolve_item(
         corner=(transform[2], transform[5]) if transform else None,
         sources=sources,
         scaling="; ".join(sorted(reasons)),
+        land_is_blank=bool(properties.get("chla:land_is_blank")),
         simulated=properties.get(SIMULATED) is True,
     )
 
@@ -126,14 +149,18 @@ def _processed(item: Json) -> str:
     return re.sub(r"\D", "", stated or (landsat[1] if landsat else properties.get("created") or ""))[:14]
 
 
-def _band_assets(item: Json, sensor: Sensor, provider: Provider) -> dict[str, tuple[Json, int, Json]]:
+def _band_assets(
+    item: Json, sensor: Sensor, provider: Provider, pixel_size: float | None
+) -> dict[str, tuple[Json, int, Json]]:
     """Per band: its asset, its number in the file, and the fields that describe it."""
     renamed = {key: band for band, key in provider.assets.items()}
     found: dict[str, tuple[Json, int, Json]] = {}
-    # In key order, so that B04_10m comes before B04_20m.
+    # In key order, so that B04_10m comes before B04_20m. ESA's coarser copies are means, and cheaper to read.
     for key, asset in sorted(item["assets"].items()):
         if band := sensor.band_named(renamed.get(key, key)):
-            found.setdefault(band, (asset, 1, next(_layers(asset), asset)))
+            metres = re.search(r"_([26]0)m$", key) if band in found and band in sensor.bands else None
+            if band not in found or (metres and pixel_size and pixel_size % int(metres[1]) == 0):
+                found[band] = asset, 1, next(_layers(asset), asset)
     for key, asset in item["assets"].items():
         if sensor.band_named(renamed.get(key, key)) or _is_picture(key, asset):
             continue
@@ -167,6 +194,4 @@ def _href(asset: Json, provider: Provider, base: str) -> str:
     href = asset["href"]
     if "alternate" in asset:
         href = asset["alternate"].get(provider.storage_for(href).alternate, {}).get("href", href)
-    if href.startswith("file://") or "://" not in href:
-        return make_absolute_href(href, base or None).removeprefix("file://")
-    return href
+    return absolute_href(href, base)

@@ -4,7 +4,7 @@ import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from enum import Enum, auto
 from functools import cached_property
@@ -23,8 +23,10 @@ from chla_cloud.job.limits import MAX_ITEMS, MAX_PASSES, require_count, require_
 from chla_cloud.job.sensors import SENSORS
 from chla_cloud.job.vectors import METRES_A_DEGREE, area_outline
 from chla_cloud.sources.fetch import fetch_items
-from chla_cloud.sources.items import UnusableItem, item_footprint, item_time, resolve_item
+from chla_cloud.sources.footprints import item_footprint
+from chla_cloud.sources.items import UnusableItem, item_time, resolve_item
 from chla_cloud.sources.providers import find_provider
+from chla_cloud.sources.scaling import UNOFFICIAL_BASELINE
 from chla_cloud.sources.scenes import Pass, Scene
 
 log = logging.getLogger(__name__)
@@ -144,7 +146,28 @@ class Listing(Sequence[Pass]):
 
 
 def search(job: Job) -> Listing:
-    """Find a job's passes. Reads no pixels."""
+    """Find the satellite passes over a job's area, without reading any pixels.
+
+    Use it to see how many passes there are, and when, before a long run.
+
+    Parameters
+    ----------
+    job : Job
+        Its `catalog`, `area`, `dates`, `sensor` and `scenes` decide what is found.
+
+    Returns
+    -------
+    Listing
+        A sequence of passes, one a day at most, in order of date. Its `left_out` says why each of the other
+        items that the catalog sent was not used.
+
+    Raises
+    ------
+    InputError
+        If no pass is found, or the catalog is not STAC.
+    UnfinishedError
+        If a server keeps failing. A search never returns only a part of what there is.
+    """
     area = area_outline(job.area)
     west, south, east, north = area.bounds
     width = (east - west) * math.cos(math.radians(area.centroid.y))
@@ -186,22 +209,39 @@ def search(job: Job) -> Listing:
 
 
 def newest_versions(scenes: Iterable[Scene], preferred_collections: Sequence[str] = ()) -> list[Scene]:
-    """Of one day's scenes, each tile's highest baseline, with every datastrip of it once."""
+    """Of one day's scenes, each tile's highest baseline, with every datastrip of it once. The rest are their twins."""
     rank = {name: -position for position, name in enumerate(preferred_collections)}
     by_tile = defaultdict(list)
     for scene in scenes:
         by_tile[scene.platform, scene.tile].append(scene)
     kept: list[Scene] = []
     for versions in by_tile.values():
-        baseline = max(_baseline_rank(scene) for scene in versions)
-        versions.sort(key=lambda scene: (scene.processed, rank.get(scene.collection, 0), scene.id))
-        kept += {scene.strip: scene for scene in versions if _baseline_rank(scene) == baseline}.values()
+        versions.sort(
+            key=lambda scene: (
+                _baseline_rank(scene),
+                scene.processed,
+                rank.get(scene.collection, 0),
+                scene.id,
+            )
+        )
+        baseline = _baseline_rank(versions[-1])
+        newest = {scene.strip: scene for scene in versions if _baseline_rank(scene) == baseline}
+        others = [scene for scene in reversed(versions) if scene is not newest.get(scene.strip)]
+        for strip, scene in newest.items():
+            # Processing again may shift a datastrip's name, but not its place.
+            twins = tuple(
+                other
+                for other in others
+                if other.strip == strip
+                or (other.footprint & scene.footprint).area > 0.9 * scene.footprint.area
+            )
+            kept.append(replace(scene, twins=twins) if twins else scene)
     return sorted(kept, key=lambda scene: (scene.time, scene.id))
 
 
 def _baseline_rank(scene: Scene) -> str:
     # Landsat's tiers are no order of versions: the time of processing decides there.
-    return scene.baseline if scene.baseline[:1].isdigit() else ""
+    return scene.baseline if scene.baseline[:1].isdigit() and scene.baseline != UNOFFICIAL_BASELINE else ""
 
 
 def _scenes(
@@ -214,15 +254,23 @@ def _scenes(
             if (item.get("collection"), item["id"]) in seen:
                 continue
             seen.add((item.get("collection"), item["id"]))
-            if not area.intersects(footprint := item_footprint(item)):
+            footprint = item_footprint(item)
+            if footprint is not None and not area.intersects(footprint):
                 left_out[item["id"]] = LeftOut(Reason.outside_area, "outside the area")
             elif not job.first_day <= solar_day(item_time(item), longitude) <= job.last_day:
                 left_out[item["id"]] = LeftOut(Reason.outside_dates, "outside the dates")
             else:
-                yield resolve_item(item, SENSORS[job.sensor], provider, base, footprint)
+                yield resolve_item(item, SENSORS[job.sensor], provider, base, footprint, job.pixel_size)
         except UnusableItem as reason:
             left_out[item["id"]] = LeftOut(Reason.unusable, str(reason))
-        except (KeyError, TypeError, ValueError, AttributeError, shapely.errors.ShapelyError) as error:
+        except (
+            KeyError,
+            TypeError,
+            ValueError,
+            AttributeError,
+            IndexError,
+            shapely.errors.ShapelyError,
+        ) as error:
             raise InputError(
                 f"Item {item.get('id', 'without an id')} of {redact(base)} is not a valid STAC item "
                 f"({type(error).__name__}: {redact(error)}). Mend it or take it out of the catalog."

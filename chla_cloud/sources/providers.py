@@ -36,6 +36,7 @@ class Provider(Settings):
     page_size: int = Field(100, ge=1)
     timeout: float = Field(60, gt=0)
     assets: dict[str, str] = Field({})  # band name: asset key, where the key is not a usual one
+    band_assets: dict[SensorName, Names] = Field({})  # if given, a search asks for these assets alone
     storage: tuple[Storage, ...] = ()
 
     def storage_for(self, href: str) -> Storage:

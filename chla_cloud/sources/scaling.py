@@ -7,6 +7,7 @@ from chla_cloud.job.sensors import LANDSAT, Sensor
 S2_SCALE = 1e-4
 S2_OFFSET = -0.1  # ESA adds 1000 to the stored values from baseline 04.00 on
 FIRST_OFFSET_BASELINE = "04.00"
+UNOFFICIAL_BASELINE = "99.99"  # of products made outside ESA's own chain, at any date
 
 
 class Scaling(NamedTuple):
@@ -26,7 +27,7 @@ def decide_scaling(
     if scale not in (None, S2_SCALE):
         return Scaling(scale, offset or 0.0, "declared by the item")
 
-    has_offset = baseline >= FIRST_OFFSET_BASELINE if baseline else None
+    has_offset = baseline >= FIRST_OFFSET_BASELINE if baseline not in ("", UNOFFICIAL_BASELINE) else None
     removed = next((value for key, value in properties.items() if key.endswith(":boa_offset_applied")), None)
     if removed:
         return Scaling(S2_SCALE, 0.0, "the provider removed the offset")
@@ -37,5 +38,5 @@ def decide_scaling(
     if offset is not None:
         return Scaling(S2_SCALE, offset, "declared by the item")
     if has_offset is None:
-        return Scaling(S2_SCALE, None, "the item gives no offset and no baseline")
+        return Scaling(S2_SCALE, None, "the item gives no offset and no official baseline")
     return Scaling(S2_SCALE, S2_OFFSET if has_offset else 0.0, f"baseline {baseline}")

@@ -47,6 +47,7 @@ class Scene:
     simulated: bool = False
     # Older products of the same view, the best first. One is read if this one's files are missing.
     twins: tuple["Scene", ...] = field(default=(), repr=False, compare=False)
+    land_is_blank: bool = False  # whether the processor left land without data
 
     def __hash__(self) -> int:
         return hash((self.id, self.time))

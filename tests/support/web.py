@@ -71,6 +71,18 @@ class WebServer(ThreadingHTTPServer):
         pass  # a client that gave up
 
 
+def hurry(monkeypatch):
+    """Shorten every wait for a failing server."""
+    from chla_cloud import http_settings
+    from chla_cloud.imagery import files, tokens
+    from chla_cloud.sources import json_requests
+
+    monkeypatch.setattr(files, "RETRY_WAITS", (0.01,) * len(files.RETRY_WAITS))
+    monkeypatch.setattr(json_requests, "RETRY_WAITS", (0.001,) * len(json_requests.RETRY_WAITS))
+    monkeypatch.setattr(http_settings, "STALL_SECONDS", 1)
+    monkeypatch.setattr(tokens, "PAUSE_AFTER_SUCCESS", 0.01)
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
