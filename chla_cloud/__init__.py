@@ -36,6 +36,7 @@ _HOMES = {
     "summary": "stats.reductions",
     "train": "models.training",
     "trend": "stats.trend",
+    "validate": "products.validating",
     "write_demo": "demo.project",
     "write_report": "products.reporting",
     "zonal": "stats.zonal",

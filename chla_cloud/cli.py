@@ -179,14 +179,31 @@ def train(
         from chla_cloud.products.calibration_commands import train_job
 
         job = cc.Job.load(path)
-        model = train_job(job, kind and kind.lower())
-        text = f"The model is {job.folder / 'model.safetensors'}"
-        text += f". To map with it, set `model: {kind}` in the job." if kind not in (None, job.model) else ""
-        _show(
-            {"kind": model.kind, "bands": model.bands, "interval": model.interval} | model.validation,
-            text,
-            as_json,
+        model, file = train_job(job, kind and kind.lower())
+        facts = {"kind": model.kind, "file": str(file), "bands": model.bands, "interval": model.interval}
+        advice = (
+            "To map with it, name it as the job's `model`. A cube of another model then needs --reprocess."
         )
+        _show(facts | model.validation, f"The model is {file}\n{advice}", as_json)
+
+
+@app.command()
+def validate(
+    path: JobFile,
+    samples: Annotated[Path | None, typer.Option(help="A file of samples; without it, the job's.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score the stored cube against samples, with those that it was not trained on apart."""
+    with _reporting():
+        result = cc.validate(cc.Job.load(path), samples)
+        facts = {
+            "samples": result.samples,
+            "independent": result.independent,
+            "trained_on": result.trained_on,
+            "advice": result.advice,
+            "matchups": json.loads(result.table.to_json(orient="records", date_format="iso")),
+        }
+        _show(facts, str(result), as_json)
 
 
 @app.command()

@@ -1,19 +1,25 @@
 """Samples beside the reflectance of their place and time, and an account of those that have none."""
 
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import shapely
 
 from chla_cloud.cluster import Workers
 from chla_cloud.errors import InputError, UnfinishedError
-from chla_cloud.field.pairing import SHOWN_WINDOWS, candidate_pairs, nearest_pairs, nightly, place_samples
-from chla_cloud.field.patches import PATCH, Cutter, Patches, fetch_patches
+from chla_cloud.field.pairing import (
+    SHOWN_WINDOWS,
+    candidate_pairs,
+    nearest_pairs,
+    nightly,
+    overpasses,
+    place_samples,
+)
+from chla_cloud.field.patches import PATCH, Patches, PatchSource, fetch_patches
 from chla_cloud.job.flags import FLOATING_ALGAE, NOT_WATER, has_value
 from chla_cloud.job.sample_settings import MatchupSettings
+from chla_cloud.job.zones import Zones
 from chla_cloud.models.tables import patch_column
 from chla_cloud.sources.listing import Listing
 from chla_cloud.store.output import Output
@@ -35,14 +41,14 @@ OUTSIDE, UNDATED, NO_PASS, ASHORE, CLOUDED, PATCHY, PASSED = range(len(RULES))
 def match_samples(
     samples: pd.DataFrame,
     listing: Listing,
-    cutter: Cutter,
-    zones: Mapping[str, shapely.Geometry],
+    source: PatchSource,
+    zones: Zones,
     output: Output,
     workers: Workers,
 ) -> pd.DataFrame:
     """A row for each matchup. `attrs["summary"]` accounts for all the other samples."""
     job, settings = listing.job, listing.job.matchup
-    samples = place_samples(nightly(samples) if settings.reading == "night" else samples, cutter.masking.grid)
+    samples = place_samples(nightly(samples) if settings.reading == "night" else samples, source.masking.grid)
     if not samples.inside.any():
         centre = listing.area.centroid
         raise InputError(
@@ -50,24 +56,26 @@ def match_samples(
             f"{samples.lat.median():.2f}, and it is near {centre.x:.2f}, {centre.y:.2f}. Check that longitude and "
             "latitude are not swapped, and have their signs."
         )
-    pairs = candidate_pairs(samples[samples.inside], listing, settings)
+    passes = overpasses(listing)
+    pairs = candidate_pairs(samples[samples.inside], passes, settings)
     visits = pairs.groupby(["pass_index", "row", "column"])
     pairs["visit"] = visits.ngroup()
     places = [(int(index), int(row), int(column)) for index, row, column in visits.size().index]
-    patches, failures = fetch_patches(output, cutter, listing, places, workers)
+    patches, failures = fetch_patches(output, source, passes, places, workers)
     if needed := sorted(failures.keys() & set(pairs.pass_index[pairs.in_window])):
         raise UnfinishedError(
             f"{len(needed)} of the passes that match samples failed, and a model trained without them would differ. "
-            f"{listing[needed[0]].day}: {failures[needed[0]]}. Run again, or add the date to `scenes.exclude`."
+            f"{passes[needed[0]].day}: {failures[needed[0]]}. Run again, or add the date to `scenes.exclude`."
         )
 
-    spectra, verdicts = judge_boxes(patches, cutter.bands, settings)
+    spectra, verdicts = judge_boxes(patches, source.bands, settings)
     pairs["verdict"] = verdicts[pairs.visit]
     passed = pairs[pairs.verdict == PASSED]
     matched, replicates = nearest_pairs(passed[passed.in_window])
-    table = matched[COLUMNS].assign(**dict(zip(cutter.bands, spectra[matched.visit].T, strict=True)))
-    table["item_ids"] = [",".join(listing[index].item_ids) for index in matched.pass_index]
-    table["patch"] = patch_column(patches.spectra[matched.visit], cutter.bands)
+    table = matched[COLUMNS].assign(**dict(zip(source.bands, spectra[matched.visit].T, strict=True)))
+    table["platform"] = [passes[index].platform for index in matched.pass_index]
+    table["item_ids"] = [",".join(passes[index].item_ids) for index in matched.pass_index]
+    table["patch"] = patch_column(patches.spectra[matched.visit], source.bands)
 
     dated = samples.day.between(pd.Timestamp(job.first_day), pd.Timestamp(job.last_day))
     reached = pd.Series(np.select([~samples.inside, ~dated], [OUTSIDE, UNDATED], NO_PASS), samples.index)
@@ -84,11 +92,10 @@ def match_samples(
         "by_season": {
             name: int(table.date.dt.month.isin(months).sum()) for name, months in job.seasons.items()
         },
-        "by_zone": {
-            name: int(shapely.intersects_xy(zone, table.lon, table.lat).sum()) for name, zone in zones.items()
-        },
+        "by_zone": dict.fromkeys(zones, 0)
+        | zones.samples_in(table[["lon", "lat"]]).zone.value_counts().to_dict(),
     }
-    table.attrs = {"summary": summary, "resolution": cutter.masking.grid.pixel_size}
+    table.attrs = {"summary": summary, "resolution": source.masking.grid.pixel_size}
     return table
 
 

@@ -29,7 +29,9 @@ Visit = tuple[int, int, int]  # the index of a pass, a row and a column
 
 
 @dataclass(frozen=True)
-class Cutter:
+class PatchSource:
+    """How the pixels are read and masked, and which bands."""
+
     read_surface: Callable[[Window], np.ndarray]
     surface_digest: str
     masking: Masking
@@ -41,15 +43,15 @@ class Patches(NamedTuple):
     flags: np.ndarray  # (visit, y, x)
 
 
-def cut_patches(cutter: Cutter, task: tuple[Pass, list[Visit]]) -> Patches:
+def cut_patches(source: PatchSource, task: tuple[Pass, list[Visit]]) -> Patches:
     """All of a pass's stations in one task, from north to south, so that no block is decoded twice."""
     one_pass, visits = task
-    patches = _empty(len(visits), cutter)
-    with PassReader(one_pass, cutter.masking, cutter.bands) as reader:
-        order = [reader.bands.index(band) for band in cutter.bands]
+    patches = _empty(len(visits), source)
+    with PassReader(one_pass, source.masking, source.bands) as reader:
+        order = [reader.bands.index(band) for band in source.bands]
         for i, (_, row, column) in enumerate(visits):
             spectra, flags, core = reader.read(
-                Window(row, column, row + 1, column + 1).padded(PATCH // 2), cutter.read_surface
+                Window(row, column, row + 1, column + 1).padded(PATCH // 2), source.read_surface
             )
             patches.flags[i] = flags[core]
             patches.spectra[i] = np.where(has_value(flags[core]), spectra[:, *core][order], np.nan)
@@ -57,12 +59,12 @@ def cut_patches(cutter: Cutter, task: tuple[Pass, list[Visit]]) -> Patches:
 
 
 def fetch_patches(
-    output: Output, cutter: Cutter, passes: Sequence[Pass], visits: Sequence[Visit], workers: Workers
+    output: Output, source: PatchSource, passes: Sequence[Pass], visits: Sequence[Visit], workers: Workers
 ) -> tuple[Patches, dict[int, str]]:
     """The visits' patches, and why any pass could not be read. Only what the cache lacks is read."""
-    setting = json.dumps([CACHE_VERSION, cutter.surface_digest, cutter.masking.max_swir, cutter.bands])
+    setting = json.dumps([CACHE_VERSION, source.surface_digest, source.masking.max_swir, source.bands])
     keys = _keys(f"{setting}{passes[index].item_ids}{row},{column}" for index, row, column in visits)
-    patches, known = _empty(len(visits), cutter), np.zeros(len(visits), bool)
+    patches, known = _empty(len(visits), source), np.zeros(len(visits), bool)
     if stored := _read_cache(output):
         _, here, there = np.intersect1d(keys, stored["keys"], return_indices=True)
         if here.size:
@@ -81,7 +83,7 @@ def fetch_patches(
     )
     try:
         for (_, done), result in with_progress(
-            workers.run(cut_patches, cutter, tasks, demand(passes)), len(due), "Matching"
+            workers.run(cut_patches, source, tasks, demand(passes)), len(due), "Matching"
         ):
             if isinstance(result, ReadError):
                 failures[done[0][0]] = str(result)
@@ -94,9 +96,9 @@ def fetch_patches(
     return patches, failures
 
 
-def _empty(count: int, cutter: Cutter) -> Patches:
+def _empty(count: int, source: PatchSource) -> Patches:
     return Patches(
-        np.full((count, len(cutter.bands), PATCH, PATCH), np.nan, "float32"),
+        np.full((count, len(source.bands), PATCH, PATCH), np.nan, "float32"),
         np.zeros((count, PATCH, PATCH), "uint16"),
     )
 

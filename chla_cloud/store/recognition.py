@@ -13,6 +13,7 @@ BEGINNINGS = {
     "trend_classes.csv": rb"trend_class.area_km2.share.",
     "masks.csv": rb"time.no_data.cloud.shadow.",
     "matchups.csv": rb"station.time.lon.lat.chla.censored.date.days_apart.",
+    "validation.csv": rb"station.time.lon.lat.date.measured.",
     "report.html": rb'<meta name="(chla-inputs"|generator" content="chla-cloud)',
     "run.json": rb'"format_version": \d+,\s+"finished"',
     "backdrop.jpg": rb"Grid\(crs=",
