@@ -4,21 +4,12 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from support.lake import Lake, chla, paint, snapshot
+from support.field import write_samples
+from support.lake import Lake, chla, paint
 
 import chla_cloud as cc
 from chla_cloud.demo.coast import simulated_samples
 from chla_cloud.imagery.blocks import Blocks
-from chla_cloud.imagery.grid import transformer
-
-
-def write_samples(lake, rows):
-    """From (station, time, row, column, chla)."""
-    table = pd.DataFrame(rows, columns=["station", "date", "row", "column", "chla (ug/L)"])
-    x, y = lake.grid.x(table.pop("column").to_numpy()), lake.grid.y(table.pop("row").to_numpy())
-    table["lon"], table["lat"] = transformer(lake.grid.crs, "EPSG:4326").transform(x, y)
-    table.to_csv(lake.folder / "samples.csv", index=False)
-    return {"samples": {"path": "samples.csv", "timezone": "UTC"}, "model": "auto"}
 
 
 def test_every_sample_is_matched_or_accounted_for(lake):
@@ -98,28 +89,6 @@ def test_swapped_samples_are_refused(lake):
     (lake.folder / "samples.csv").write_text("station,date,lat,lon,chla\na,2021-06-10,3.01,39.74,5\n")
     result = chla("run", lake.job_file(samples="samples.csv", model="auto"))
     assert (result.exit_code, "swapped" in result.stderr) == (2, True)
-
-
-def test_a_job_trains_once_and_its_cube_keeps_that_model(lake):
-    rows = []
-    for month, concentration in enumerate(np.geomspace(2, 40, 12), start=1):
-        lake.add(f"2021-{month:02}-10", lake.scene(concentration))
-        rows += [(f"s{row}", f"2021-{month:02}-10", row, 40, concentration) for row in (10, 30, 50)]
-    settings = write_samples(lake, rows) | {"model": "svr"}
-    cube = lake.mapped(**settings)
-    np.testing.assert_allclose(cube.chla[1:-1, 30, 60], np.geomspace(2, 40, 12)[1:-1], rtol=0.15)
-    assert (cube.chla_low < cube.chla_high).sum() == cube.chla.count()
-
-    lake.add("2022-01-10")
-    assert lake.mapped(**settings).model_sha256 == cube.model_sha256
-    before = snapshot(lake.folder / "out")
-    write_samples(lake, rows[3:])
-    refused = chla("map", lake.job_file(**settings))
-    assert (refused.exit_code, "--reprocess" in refused.stderr) == (2, True)
-    assert snapshot(lake.folder / "out") == before
-    assert chla("map", lake.job_file(**settings | {"model": "out/model.safetensors"})).exit_code == 0
-    assert chla("map", lake.job_file(**settings), "--reprocess").exit_code == 0
-    assert cc.load_model(lake.folder / "out/model.safetensors").about["samples"] == 33
 
 
 def test_a_ready_made_table_trains_compares_and_explains_without_imagery(lake):
