@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from support.lake import Lake, chla
-from support.web import WebServer
+from support.web import WebServer, hurry
 
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_ACCESS_KEY_ID="dummy", AWS_SECRET_ACCESS_KEY="dummy")
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
@@ -49,12 +49,7 @@ def web(tmp_path):
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    from chla_cloud.imagery import files, network
-    from chla_cloud.sources import fetch
-
-    monkeypatch.setattr(files, "RETRY_WAITS", (0.01, 0.01, 0.01))
-    monkeypatch.setattr(network, "STALL_SECONDS", 1)
-    monkeypatch.setattr(fetch, "RETRY", fetch.RETRY.new(backoff_factor=0))
+    hurry(monkeypatch)
 
 
 @pytest.fixture(scope="session")
