@@ -16,7 +16,7 @@ from chla_cloud.stats.trend import MONTHS_IN, SPARSE, trend
 from chla_cloud.stats.year_effects import MONTHS, Line, in_season, trend_of_yearly_mean, yearly_trend
 
 FAR_TAIL = 0.01
-WILD_YEARS = 0.4  # a scatter of the years' logarithms that few waters reach
+WILD_YEARS = 0.3  # a scatter of the years' logarithms, on top of the one that was seen
 
 
 @dataclass(frozen=True)
