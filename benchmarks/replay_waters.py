@@ -47,7 +47,9 @@ def us_reservoirs():
 
 def by_name(table):
     """The columns B2 and so on, under the bands' names."""
-    names = {f"B{number.upper()}": band for number, band in zip(SENTINEL_2.numbers, SENTINEL_2.bands)}
+    names = {
+        f"B{number.upper()}": band for number, band in zip(SENTINEL_2.numbers, SENTINEL_2.bands, strict=True)
+    }
     return table.rename(columns=names).filter(SENTINEL_2.bands)
 
 
