@@ -14,12 +14,13 @@ from model_peers import LIBRARIES, PlainModel, oc3
 import chla_cloud as cc
 from chla_cloud.demo.coast import Coast, simulated_samples
 from chla_cloud.demo.patches import simulated_matchups
-from chla_cloud.models.fitting import make_regressor
+from chla_cloud.models.recipes import METHODS
 
 archive, area = simulated_archive()
 table = simulated_samples(BANDS, 500)
-models = {kind: cc.train(table, kind=kind) for kind in ("gbdt-paper", "auto")}
-models |= {
+models = {
+    "gbdt-paper": cc.train(table, kind="gbdt-paper"),
+    "auto": cc.train(table, start_from="general"),
     "general": cc.load_model("general", sensor="sentinel-2"),
     "cnn": cc.train(simulated_matchups(BANDS, 150), kind="cnn"),
 }
@@ -33,7 +34,7 @@ for name in models:
     given = "the coast, 37 passes" if name == "cnn" else "the coast, 72 passes"
     record(f"map with {name}", "command", given, usage[name].seconds)
 for name in ("auto", "general"):
-    check(f"{name} against gbdt-paper", usage[name].seconds / usage["gbdt-paper"].seconds, at_most=2)
+    check(f"{name} against gbdt-paper", usage[name].seconds / usage["gbdt-paper"].seconds, at_most=1.4)
 
 cube = cc.open_cube(DATA / "ours")
 scene = Coast(1024, 2048).scene(date(2020, 3, 1), BANDS, cloud_share=0)
@@ -51,7 +52,7 @@ for kind, library in (LIBRARIES | {"oc3": "NumPy"}).items():
     model, plain = cc.train(table, kind=kind), oc3
     if kind in LIBRARIES:
         features = model.estimator.features
-        plain = PlainModel(kind, features, make_regressor(kind, len(features), 0), table).fit(table).fastest()
+        plain = PlainModel(kind, features, METHODS[kind].learner, table).fit(table).fastest()
     model.save(saved)
     (archive / "plain.pickle").write_bytes(pickle.dumps(plain))
     time_map(archive, area, saved, DATA / "ours-kinds")

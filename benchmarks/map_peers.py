@@ -27,6 +27,7 @@ def load_items(archive):
     for item in items:
         for asset in item["assets"].values():
             asset["href"] = f"{os.environ.get('ARCHIVE_URL', archive)}/{asset['href']}"
+            asset["href"] += os.environ.get("ARCHIVE_QUERY", "")
     return items
 
 
@@ -42,12 +43,17 @@ def grown(mask, radius):
     return mask
 
 
-def map_pass(coastal, blue, green, red, nir, swir, scl, offset, water, predict, landsat):
+def map_pass(coastal, blue, green, red, nir, swir, scl, offset, water, predict, landsat, pixel_size):
     offset, scl, scale = np.float32(offset.item()), scl[0], np.float32(2.75e-5 if landsat else 1e-4)
     if landsat:
         clear = water & ~grown(scl & 0b11110 != 0, 3) & (scl & 0b100001 == 0)
     else:
-        clear = water & ~grown((scl == 3) | ((scl >= 8) & (scl <= 10)), 5) & (scl > 1) & (scl != 11)
+        clear = (
+            water
+            & ~grown((scl == 3) | ((scl >= 8) & (scl <= 10)), round(100 / pixel_size))
+            & (scl > 1)
+            & (scl != 11)
+        )
     clear &= ~grown(swir[0] > round(0.05 / scale + offset), 1)
     chla = np.full(scl.shape, np.nan, "float32")
     if clear.any():
@@ -72,14 +78,19 @@ def store(chla, output):
 def write_cube(bands, items, ours, output, predict):
     import xarray as xr
 
-    water = xr.open_zarr(ours / "water.zarr").water.values
+    water = xr.open_zarr(ours / "water.zarr").water
     landsat = "qa_pixel" in items[0]["assets"]
     offsets = [
         7272.7 if landsat else 1000 * (item["properties"].get("s2:processing_baseline", "") >= "04.00")
         for item in items
     ]
     offset = xr.DataArray(offsets, dims="time").chunk(1)
-    options = {"water": water, "predict": predict, "landsat": landsat}
+    options = {
+        "water": water.values,
+        "predict": predict,
+        "landsat": landsat,
+        "pixel_size": float(water.x[1] - water.x[0]),
+    }
     chla = xr.apply_ufunc(
         map_pass, *bands, offset, kwargs=options, dask="parallelized", output_dtypes=["float32"]
     )
@@ -110,7 +121,11 @@ def with_odc(archive, ours, output, predict):
     names = [name for name in (*ASSETS, *LANDSAT_ASSETS) if name in items[0]["assets"]]
     geobox = xr.open_zarr(ours / "water.zarr", decode_coords="all").odc.geobox
     kinds = {"*": {"data_type": "uint16", "nodata": 0}, "SCL": {"data_type": "uint8", "nodata": 0}}
-    finer = [name for name in names if items[0]["assets"][name].get("proj:transform", [20])[0] < 20]
+    finer = [
+        name
+        for name in names
+        if items[0]["assets"][name].get("proj:transform", [20])[0] < geobox.resolution.x
+    ]
     cube = odc.stac.load(
         [pystac.Item.from_dict(item) for item in items],
         bands=names,

@@ -1,4 +1,7 @@
-"""A file server that waits 50 ms before each answer, and counts what it sends. GET /count gives and resets that."""
+"""A file server that waits 50 ms before each answer, and counts what it sends.
+
+It ignores signatures, so it passes for S3 too. GET /count gives and resets the counts, and /token gives a token.
+"""
 
 import asyncio
 import json
@@ -11,6 +14,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 LATENCY = 0.05
+TOKEN = {"token": "sig=simulated", "msft:expiry": "2100-01-01T00:00:00Z"}
+FIXED_HEADERS = 'Accept-Ranges: bytes\r\nETag: "0"\r\nLast-Modified: Sun, 01 Jan 2023 00:00:00 GMT\r\n'
 sent = {"bytes": 0, "requests": 0}
 
 
@@ -18,13 +23,16 @@ async def answer(reader, writer):
     with suppress(asyncio.IncompleteReadError, ConnectionError):
         while request := (await reader.readuntil(b"\r\n\r\n")).decode():
             method, target = request.split()[:2]
-            path = Path(sys.argv[1] + target)
+            path = Path(sys.argv[1] + target.partition("?")[0])
             if target == "/count":
                 writer.write(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps(sent).encode())
                 sent.update(bytes=0, requests=0)
                 break
             await asyncio.sleep(LATENCY)
             sent["requests"] += 1
+            if target.startswith("/token/"):
+                writer.write(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps(TOKEN).encode())
+                break
             if not path.is_file():
                 writer.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
                 continue
@@ -34,7 +42,7 @@ async def answer(reader, writer):
                 f"206 Partial Content\r\nContent-Range: bytes {first}-{last}/{size}" if part else "200 OK"
             )
             writer.write(
-                f"HTTP/1.1 {status}\r\nAccept-Ranges: bytes\r\nContent-Length: {last - first + 1}\r\n\r\n".encode()
+                f"HTTP/1.1 {status}\r\n{FIXED_HEADERS}Content-Length: {last - first + 1}\r\n\r\n".encode()
             )
             if method == "GET":
                 sent["bytes"] += last - first + 1
