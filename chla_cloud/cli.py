@@ -131,15 +131,21 @@ def catalog(
         float | None, typer.Option(help="For GeoTIFFs: reflectance is value * scale + offset.")
     ] = None,
     offset: Annotated[str | None, typer.Option(help="A number, or auto to let the pixels decide.")] = None,
+    day_first: Annotated[
+        bool | None,
+        typer.Option(
+            "--day-first/--month-first", help="For names with dates like 03-06-2021.", show_default=False
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Index imagery on disk: USGS and ESA products, packed or not, and GeoTIFFs."""
+    """Index imagery on disk: USGS and ESA products, packed or not, GeoTIFFs and ACOLITE's NetCDF."""
     with _reporting():
-        from chla_cloud.console import describe_index
-        from chla_cloud.sources.disk.geotiffs import Answers
         from chla_cloud.sources.disk.index import index_folder, write_index
+        from chla_cloud.sources.disk.index_summary import describe_index
+        from chla_cloud.sources.disk.options import ExportOptions
 
-        index = index_folder(folder, Answers.typed(sensor, bands, scale, offset))
+        index = index_folder(folder, ExportOptions.parse(sensor, bands, scale, offset, day_first))
         write_index(index, output)
         _show(*describe_index(index, output), as_json)
 

@@ -1,14 +1,10 @@
 """Results in words."""
 
-from collections import Counter
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from chla_cloud.imagery.grid import plan_grid
-from chla_cloud.sources.disk.index import Index
 from chla_cloud.sources.listing import Listing
 from chla_cloud.store.csv_files import read_table
 from chla_cloud.store.places import Place
@@ -30,39 +26,6 @@ def describe_search(listing: Listing) -> tuple[dict[str, Any], str]:
         *(f"Left out, {reason}: {count}" for reason, count in summary["left_out"].items()),
         f"Grid: {grid.width} x {grid.height} pixels of {grid.pixel_size:g} m in {grid.crs}; "
         f"{summary['pixels'] / 1e6:,.1f} million over all passes, before land and cloud are skipped.",
-    ]
-    return summary, "\n".join(lines)
-
-
-def describe_index(index: Index, path: Path) -> tuple[dict[str, Any], str]:
-    properties = [item["properties"] for item in index.items]
-    layers = [band for item in index.items for asset in item["assets"].values() for band in asset["bands"]]
-    scaling = Counter(
-        f"value x {band['raster:scale']:g}"
-        + (f" {band['raster:offset']:+g}" if "raster:offset" in band else ", offset by scene")
-        for band in layers
-        if band["name"] == "green"
-    )
-    boxes = np.array([item["bbox"] for item in index.items])
-    summary: dict[str, Any] = {
-        "path": str(path),
-        "items": len(properties),
-        "platforms": dict(Counter(own["platform"] for own in properties)),
-        "dates": [properties[0]["datetime"][:10], properties[-1]["datetime"][:10]],
-        "area": np.round([*boxes.min(axis=0)[:2], *boxes.max(axis=0)[2:]], 4).tolist(),
-        "bands": list(dict.fromkeys(band["name"] for band in layers if " " not in band["name"])),
-        "scaling": dict(scaling),
-        "skipped": {str(file): reason for file, reason in index.skipped.items()},
-    }
-    lines = [
-        f"Scenes from {' to '.join(summary['dates'])}: "
-        + ", ".join(f"{n} {name}" for name, n in summary["platforms"].items())
-        + ".",
-        f"They span {summary['area']}.",
-        f"Bands: {', '.join(summary['bands'])}.",
-        *(f"Reflectance is {rule} in {count}." for rule, count in scaling.items()),
-        *(f"Skipped {count}: {reason}." for reason, count in Counter(index.skipped.values()).items()),
-        f"Wrote {path}. Put `catalog: {path}` in the job.",
     ]
     return summary, "\n".join(lines)
 
@@ -145,9 +108,9 @@ def describe_comparison(tables: dict[str, pd.DataFrame]) -> str:
         if name in tables
     ]
     for split, table in tables["models"].groupby("split", sort=False):
-        caution = " (days leak between the parts: only for comparison with the papers)" * str(
-            split
-        ).startswith("random")
+        caution = ""
+        if str(split).startswith("random"):
+            caution = " (days leak between the parts: only for comparison with the papers)"
         parts.append(f"Models on {split}{caution}\n{shown(table.drop(columns='split').sort_values('mdsa'))}")
     return "\n\n".join(
         [*parts, "mae and rmse are in mg/m3; mape (MRE), mdsa (median symmetric accuracy) and bias in %."]
