@@ -14,7 +14,7 @@ from replay_waters import WATERS, draw, seasonal_terms, split, true_percents, us
 
 import chla_cloud as cc
 
-PLANTED = np.tile([0, 0, 0, 4, -4, 8, -8], 8)  # % a year; the draws reach about three quarters of it
+PLANTED = np.tile([0, 0, 0, 4, -4, 7, -7], 8)  # % a year; the draws reach most of it
 STRONG = 0.4  # a response
 BLOOM = 10
 
@@ -65,7 +65,7 @@ def replay(splits):
 
 def report_replay(zones):
     pooled, strong = scores(zones), scores(zones[zones.response >= STRONG])
-    table = zones.groupby("water", sort=False).apply(scores)
+    table = zones.groupby("water", sort=False).apply(scores, include_groups=False)
     table.loc["All"], table.loc[f"Response of {STRONG} or more"] = pooled, strong
     print(table.round(2).to_string())
     print("Why true trends of 5% a year or more had no verdict:")

@@ -25,9 +25,9 @@ LONG_RECORDS = {
     "Moomaw": 321,
 }
 WATERS = (*LONG_RECORDS, "Lake Erie", "Hong Kong")
-PASSES = pd.date_range("2016-01-06", "2025-12-31", freq="14D")
+PASSES = pd.date_range("2016-01-06", "2025-12-31", freq="10D")
 SEASON_WIDTH = 30  # days; how far from a pass's time of year its row may come
-ANOMALY_WIDTH = 0.35  # of the logarithm; how far from the planted trend
+ANOMALY_WIDTH = 0.2  # of the logarithm; how far from the planted trend
 
 
 class Split(NamedTuple):

@@ -1,5 +1,6 @@
 """From the rate of change in a map to the rate that field samples would show."""
 
+import math
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -9,9 +10,9 @@ from chla_cloud.stats.response import Response
 
 # For a model that was never tested: responses on real water run from about 0.15 to 1.
 UNMEASURED = Response(slope=0.5, spread=0.28, correlation=0.7)
-USUAL_RATE = 0.03  # of the logarithm a year, in long field records
+USUAL_RATE = 0.06  # the root mean square of the trends in long field records, in logarithms a year
 MOST_SAMPLE_NOISE = 0.4  # of the variance of the samples' changes
-TRUST = 0.5
+HALF_TRUSTED = 0.5  # the relative error of a response by which a rate is only half corrected
 POWER = 0.8
 RATES = ("slope", "slope_low", "slope_high", "percent_per_year", "percent_low", "percent_high")
 FIELD_RATES = (*RATES, "detectable_percent_per_year")
@@ -35,15 +36,14 @@ def log_change(percent: np.ndarray) -> np.ndarray:
     return np.log1p(np.maximum(percent, -99.9) / 100)
 
 
-def response_range(response: Response, alpha: float = 0.05) -> tuple[float, float, float]:
-    """The likeliest response to a lasting change, and the least and most that it may be.
+def response_range(response: Response, alpha: float = 0.05) -> tuple[float, float]:
+    """The least and the most that the response to a lasting change may be.
 
     Noise in the samples makes the measured slope read low, by no more than the correlation leaves room for.
     """
-    reach = NormalDist().inv_cdf(1 - alpha / 2) * np.hypot(response.error, response.spread) / response.slope
+    reach = NormalDist().inv_cdf(1 - alpha / 2) * response.relative_error
     noiseless = response.slope / max(response.correlation**2, 1 - MOST_SAMPLE_NOISE)
-    likeliest = response.slope ** (2 / 3) * noiseless ** (1 / 3)
-    return likeliest, response.slope * np.exp(-reach), noiseless * (1 + reach)
+    return response.slope * math.exp(-reach), noiseless * (1 + reach)
 
 
 def field_change(
@@ -52,18 +52,20 @@ def field_change(
     """A change in the map as the samples would show it; NaN if the model cannot follow change.
 
     The interval carries the errors of both the record and the response, and holds zero just when the
-    mapped one does. Division also multiplies the record's noise, so the value is drawn towards zero
-    as far as the record is too weak to tell a change of the `usual` size.
+    mapped one does. Dividing by the response multiplies the record's noise too, so the value goes from
+    the mapped change towards the divided one only as far as the response is sure, and as the record is
+    good enough to tell a change of the `usual` size, or of its own.
     """
     if not response.follows_change:
         return Estimate(*(np.full_like(part, np.nan) for part in mapped))
-    likeliest, least, most = map(float, response_range(response, alpha))
-    low = _lower_ratio(mapped.value, mapped.low, likeliest, least, most)
-    high = -_lower_ratio(-mapped.value, -mapped.high, likeliest, least, most)
-    divided = mapped.value / likeliest
-    noise = ((mapped.high - mapped.low) / (2 * NormalDist().inv_cdf(1 - alpha / 2) * likeliest)) ** 2
-    signal = usual**2 + TRUST * np.maximum(divided**2 - noise, 0)
-    return Estimate(np.clip(divided * signal / (signal + noise), low, high), low, high)
+    least, most = response_range(response, alpha)
+    low = _lower_ratio(mapped.value, mapped.low, response.slope, least, most)
+    high = -_lower_ratio(-mapped.value, -mapped.high, response.slope, least, most)
+    divided = mapped.value / response.slope
+    noise = ((mapped.high - mapped.low) / (2 * NormalDist().inv_cdf(1 - alpha / 2) * response.slope)) ** 2
+    signal = usual**2 + np.maximum(divided**2 - noise, 0) / 2
+    trust = signal / (signal + noise) / (1 + (response.relative_error / HALF_TRUSTED) ** 2)
+    return Estimate(np.clip(mapped.value + trust * (divided - mapped.value), low, high), low, high)
 
 
 def field_rates(*rates: np.ndarray, response: Response | None, alpha: float) -> tuple[np.ndarray, ...]:

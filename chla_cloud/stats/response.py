@@ -51,6 +51,11 @@ class Response:
         """Whether the slope is above zero, with 95% confidence."""
         return bool(self.slope > stdtrit(max(self.dates - 2, MIN_DATES - 2), 0.95) * self.error)
 
+    @property
+    def relative_error(self) -> float:
+        """Of the slope in one water, for a model that follows change."""
+        return float(np.hypot(self.error, self.spread) / self.slope)
+
 
 def measure_response(held_out: pd.DataFrame) -> Response | None:
     """The response in one water, from the changes at each station beside its usual seasons.

@@ -139,7 +139,7 @@ def _satellite(
     logs = places.mean(daily)
 
     if test.method == "seasonal":
-        pooled = places.pooled(MONTHS_IN[test.step]).mean(daily) if test.step in MONTHS_IN else logs
+        pooled = places.pooled(MONTHS_IN.get(test.step, 1)).mean(places.tamed(daily))
         mapped = test.by_years(pooled, MONTHS if test.step in ("quarterly", "yearly") else months)
     else:
         days, dates = pd.factorize(times)

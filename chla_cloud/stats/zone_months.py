@@ -8,8 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from chla_cloud.stats.censoring import fill_censored
+from chla_cloud.stats.year_effects import fit_years
 
 STATION_ROUNDS = 50
+WILD_PASS = np.log(5)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,12 @@ class ZoneMonths:
                 self.cells, known, size
             )
         return means.reshape(self.shape)
+
+    def tamed(self, logs: np.ndarray) -> np.ndarray:
+        """The rows' logarithms, held near their year and season, so that one wild pass does not make a trend."""
+        years = fit_years(self.mean(logs))
+        usual = (years.levels[..., None] + years.cycle[:, None]).ravel()[self.cells]
+        return np.clip(logs, usual - WILD_PASS, usual + WILD_PASS)
 
 
 def sample_months(samples: pd.DataFrame, names: pd.Index) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
