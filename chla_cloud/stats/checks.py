@@ -120,7 +120,7 @@ class Checks:
         self.ran[rival.cause] = seen.sum(axis=1) >= 2 * MIN_MONTHS
         own, changes = anomalies(values), anomalies(logs)
         together = regress(own, changes, seen)[0]
-        sensitivity, sensitivity_error, _ = regress(changes, own, seen)
+        sensitivity = regress(changes, own, seen)[0]
 
         line = yearly_trend(values)
         least, most = self._brought_by_algae(rival, together, sensitivity)
@@ -130,10 +130,8 @@ class Checks:
         span = (seen.shape[1] - seen[:, ::-1].argmax(axis=1) - seen.argmax(axis=1)) / 12
         real = (net.p_value < LEVEL / len(RIVAL_CAUSES)) & (np.abs(excess) * span >= rival.least)
 
-        # Where it seldom moves without the Chl-a, the record cannot say which way it pushes the model.
-        either_way = self.stable | (together * sensitivity > 0.5)
-        push = np.where(either_way, np.abs(sensitivity * excess), sensitivity * excess * np.sign(self.slope))
-        push += 2 * sensitivity_error * np.abs(excess)
+        # The most that it can move the map is as if all the map's ups and downs were its doing.
+        push = np.abs(excess) * np.linalg.norm(changes, axis=1) / np.maximum(np.linalg.norm(own, axis=1), 1e-9)
         enough = push >= np.where(self.stable, self.margin, np.abs(self.slope)) / 2
         for zone in np.flatnonzero(self.ran[rival.cause] & real & enough):
             beyond = "by more than Chl-a accounts for" if rival.moved_by_algae else "too"
