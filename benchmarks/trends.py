@@ -1,10 +1,15 @@
-"""`cc.trend` on one core beside skyborn and pymannkendall, and its error rates. Simulated series."""
+"""`cc.trend` on one core beside skyborn and pymannkendall, and the tests' error rates. Simulated series.
+
+python benchmarks/trends.py [speed] [error_rates] [zone_error_rates] [many_zones]
+"""
+
+import sys
 
 import numpy as np
 import pandas as pd
 import pymannkendall
 import xarray as xr
-from harness import best_time, check
+from harness import best_time, check, once
 from skyborn.calc.mann_kendall import mann_kendall_multidim
 
 import chla_cloud as cc
@@ -65,6 +70,48 @@ def error_rates():
     check("6% a year found in 12 years, %", 100 * float((rising.p_value < 0.05).mean()), at_least=80)
 
 
+def as_zones(series):
+    return series.to_series().rename("mean").rename_axis(["time", "zone"]).reset_index()
+
+
+def zone_error_rates():
+    def tested(years, percent):
+        return cc.zone_trends(as_zones(simulated_series(12 * years, 10_000, percent=percent)))
+
+    figures = {}
+    for years in (4, 5, 6, 8, 10, 12):
+        flat, slow, fast = (tested(years, percent) for percent in (0, 6, 15))
+        figures[years] = {
+            "false alarms": (flat.p_value < 0.05).mean(),
+            "coverage": ((slow.percent_low <= 6) & (slow.percent_high >= 6)).mean(),
+            "6% found": (slow.p_value < 0.05).mean(),
+            "15% found": (fast.p_value < 0.05).mean(),
+        }
+    table = 100 * pd.DataFrame(figures)
+    print(f"Zones, in %, by the record's years\n{table.round(1).to_string()}")
+    check("most false alarms from five years on, %", table.loc["false alarms", 5:].max(), at_most=6.5)
+    check("15% a year found in six years, %", table.loc["15% found", 6], at_least=55)
+    print(
+        f"50% a year in six years stands out among fifty zones: {(tested(6, 50).p_value < 0.1 / 50).mean():.0%}"
+    )
+
+
+def many_zones(count=20_000, passes=500):
+    """With every check."""
+    random, time = np.random.default_rng(0), pd.date_range("2016-01-01", "2025-12-31", passes).normalize()
+    table = pd.DataFrame({"zone": np.repeat(range(count), passes), "time": np.tile(time, count)})
+    table["mean"] = np.where(random.random(len(table)) < 0.4, np.nan, random.lognormal(2, 0.4, len(table)))
+    for name in ("red", "swir16", "blue", "dry_fraction", "unlike_training"):
+        table[name] = random.uniform(0, 0.03, len(table))
+    table["platform"] = pd.Categorical.from_codes(table.index % 2, ["sentinel-2a", "sentinel-2b"])
+    table["baseline"] = pd.Categorical.from_codes(table.time.dt.year - 2016, [f"0{n}.00" for n in range(10)])
+    model = cc.load_model("general", sensor="sentinel-2")
+    print(
+        f"Verdicts of {count} zones on {passes} passes: {once(lambda: cc.zone_trends(table, model=model)):.1f} s"
+    )
+
+
 if __name__ == "__main__":
-    speed()
-    error_rates()
+    for part in (speed, error_rates, zone_error_rates, many_zones):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()

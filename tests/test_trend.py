@@ -52,8 +52,12 @@ def test_the_original_test_equals_scipy_and_pymannkendall(seed, ties):
         kept.sum(),
     ]
     np.testing.assert_allclose(found, wanted, rtol=1e-7, atol=1e-12)
-    growth = 100 * np.expm1(stats.theilslopes(np.log(values[kept]), years[kept]).slope)
-    np.testing.assert_allclose(result.percent_per_year, growth, atol=1e-7)
+    logs = stats.theilslopes(np.log(values[kept]), years[kept])
+    np.testing.assert_allclose(
+        [result.percent_per_year, result.percent_low, result.percent_high],
+        100 * np.expm1([logs.slope, logs.low_slope, logs.high_slope]),
+        atol=1e-7,
+    )
 
 
 def two_sided(score, variance):

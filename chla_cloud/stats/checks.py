@@ -131,8 +131,8 @@ class Checks:
         real = (net.p_value < LEVEL / len(RIVAL_CAUSES)) & (np.abs(excess) * span >= rival.least)
 
         # The most that it can move the map is as if all the map's ups and downs were its doing.
-        push = np.abs(excess) * np.linalg.norm(changes, axis=1) / np.maximum(np.linalg.norm(own, axis=1), 1e-9)
-        enough = push >= np.where(self.stable, self.margin, np.abs(self.slope)) / 2
+        steepest = np.linalg.norm(changes, axis=1) / np.maximum(np.linalg.norm(own, axis=1), 1e-9)
+        enough = steepest * np.abs(excess) >= np.where(self.stable, self.margin, np.abs(self.slope)) / 2
         for zone in np.flatnonzero(self.ran[rival.cause] & real & enough):
             beyond = "by more than Chl-a accounts for" if rival.moved_by_algae else "too"
             effect = "may hide a trend" if self.stable[zone] else "may explain the trend"
