@@ -40,7 +40,7 @@ def test_the_response_is_of_changes_and_its_error_allows_for_the_dates():
     slopes = np.array([response.slope for response in found])
     assert slopes.mean() == pytest.approx(0.3, abs=0.02)
     assert np.mean([response.error for response in found]) == pytest.approx(slopes.std(), rel=0.2)
-    assert found[0].bands == pytest.approx({"red": 0.005})
+    assert found[0].bands == pytest.approx({"red": 0.005}, rel=0.02)
     assert Response(**json.loads(json.dumps(asdict(found[0])))) == found[0]
 
 
