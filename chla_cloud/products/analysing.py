@@ -1,7 +1,9 @@
-"""The analysis step, for a job or for somebody else's cube."""
+"""The analysis as a product of a job, and the same for somebody else's cube."""
 
+import json
 import logging
-from collections.abc import Mapping
+import uuid
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,70 +11,145 @@ import pandas as pd
 import pydantic
 
 from chla_cloud.cluster import Workers
-from chla_cloud.console import describe_trends
 from chla_cloud.errors import InputError
 from chla_cloud.job.job import AnalysisSettings, Job
 from chla_cloud.job.settings import explain
-from chla_cloud.job.vectors import WHOLE_AREA, job_zones, named_zones
-from chla_cloud.products.calibration import Calibration
-from chla_cloud.products.foreign import foreign_record
-from chla_cloud.products.records import Record, job_record
-from chla_cloud.products.results import inputs_digest, results_are_current, stage_results
+from chla_cloud.job.zones import WHOLE_AREA, Zones, ZoneSettings, read_zones
+from chla_cloud.products.chain import bring_up_to_date
+from chla_cloud.products.key import Key, State, digest_of, making, state_by_key
+from chla_cloud.products.records import CubeRecord, Record, job_record
+from chla_cloud.products.result_files import NAMES, damaged_results, publish_results
+from chla_cloud.products.results import LAYER_METHOD, stage_results
 from chla_cloud.products.run import Run
+from chla_cloud.products.validating import ValidationProduct
 from chla_cloud.store.output import Output, holding
-from chla_cloud.store.places import Place
+from chla_cloud.store.places import Place, place_of
 from chla_cloud.store.result_reader import Results
-from chla_cloud.store.zarr_layout import CUBE
+from chla_cloud.store.zarr_layout import CUBE, ZONE_TRENDS
 
 log = logging.getLogger(__name__)
 
+METHOD = 1  # raised whenever the same monthly layer would give other statistics
+ZONES_SHOWN = 20
+
+
+class AnalysisProduct:
+    """The monthly layer and the zones' days, and the statistics that are made from them."""
+
+    name = "analysis"
+    names = NAMES
+
+    def __init__(self, quantity: str = "chla") -> None:
+        self.quantity = quantity
+
+    def state(self, run: Run) -> State:
+        key = _key(job_record(run.job, self.quantity), run.job, run.zones, _samples(run))
+        state = state_by_key(run.job.folder, self.name, key, self.names)
+        if state.condition == "done" and (damaged := damaged_results(run.job.folder)):
+            return State("stale", tuple(f"{name} was changed or damaged" for name in damaged))
+        return state
+
+    def update(self, run: Run) -> None:
+        _analyse(job_record(run.job, self.quantity), run.job, run.zones, _samples(run), run.output, run.workers)
+
+
+PRODUCTS = (ValidationProduct(), AnalysisProduct())
+
 
 def analyse(job: Job) -> pd.DataFrame:
-    """Write the trend, the means, the zones' series and the maps from the job's cube. Returns the verdicts."""
+    """Bring the trends, the means, the zones' series and the maps up to date with the job's cube.
+
+    Nothing is mapped. Only the days within the job's `dates` count, and only the months that changed are read.
+
+    Returns
+    -------
+    The verdicts, as in zone_trends.csv.
+    """
     with Run(job) as run:
-        return analyse_job(Calibration(run))
+        bring_up_to_date(run, PRODUCTS)
+        return log_results(job.folder)
+
+
+def analyse_job(calibration: Any) -> None:
+    bring_up_to_date(calibration.run, PRODUCTS)
 
 
 def analyse_cube(
-    path: Path, folder: Place, variable: str | None, zones: Path | None, **options: Any
+    path: Path,
+    folder: Place,
+    variable: str | None,
+    zones: Path | ZoneSettings | None,
+    *,
+    trend: dict[str, Any] | None = None,
+    bloom: float | None = None,
 ) -> pd.DataFrame:
-    """The same for somebody else's NetCDF or Zarr cube."""
+    """The same for somebody else's NetCDF or Zarr cube. It is analysed whole: nothing tells what has changed."""
+    from chla_cloud.products.foreign import foreign_record
+
     try:
-        settings = AnalysisSettings(**options)
+        settings = AnalysisSettings.model_validate({"trend": trend, "bloom": bloom})
     except pydantic.ValidationError as error:
         raise InputError(explain(error)) from None
-    record = foreign_record(path, variable)
     if (folder / CUBE).exists():
         raise InputError(f"{folder} holds the results of a job. Give --output another folder.")
-    outlines = named_zones(zones) if zones else {WHOLE_AREA: record.geography.outline}
+    source = place_of(path)
+    if any(folder / name in (source, *map(place_of, path.resolve().parents)) for name in NAMES):
+        raise InputError(f"The results would replace {path}. Give --output another folder.")
+    record = foreign_record(path, variable)
+    outlines = read_zones(zones) if zones else Zones.of({WHOLE_AREA: record.geography.outline})
     with holding(folder) as output, Workers() as workers:
-        return _analyse(record, settings, outlines, None, output, workers)
+        output.claim(NAMES)
+        _analyse(record, settings, outlines, None, output, workers)
+        return log_results(folder)
 
 
-def analyse_job(calibration: Calibration) -> pd.DataFrame:
-    job, output = calibration.job, calibration.run.output
-    samples = calibration.samples_in_period
-    return _analyse(job_record(job), job, job_zones(job), samples, output, calibration.run.workers)
+def _samples(run: Run) -> pd.DataFrame | None:
+    samples = run.samples
+    return None if samples is None else getattr(samples, "table", samples)
+
+
+def _key(record: Record, settings: AnalysisSettings, zones: Zones, samples: pd.DataFrame | None) -> Key:
+    inputs = {
+        "the zones": digest_of(zones.digest, zones.frame.drop(columns=zones.frame.geometry.name).to_csv()),
+        "the samples": digest_of(None if samples is None else samples.to_json(date_format="iso")),
+        "the passes": uuid.uuid4().hex,
+    }
+    if isinstance(record, CubeRecord):
+        inputs["the passes"] = digest_of(LAYER_METHOD, record.identity, record.versions)
+        inputs["what is known of the model"] = digest_of(asdict(record.claims))
+    described = settings.model_dump(include=set(AnalysisSettings.model_fields))
+    described["seasons"] = json.dumps(described["seasons"])  # their order matters
+    return Key(METHOD, described, inputs)
 
 
 def _analyse(
     record: Record,
     settings: AnalysisSettings,
-    zones: Mapping[str, Any],
+    zones: Zones,
     samples: pd.DataFrame | None,
     output: Output,
     workers: Workers,
-) -> pd.DataFrame:
-    folder = output.folder
-    digest = inputs_digest(record, settings, zones, samples)
-    if not (results_are_current(folder, digest) and (folder / "maps").exists()):
-        from chla_cloud.report.layers import Atlas  # matplotlib loads slowly
-        from chla_cloud.report.maps import analysis_maps
+) -> None:
+    key = _key(record, settings, zones, samples)
+    with output.stage() as stage, making(output, AnalysisProduct.name, key):
+        staged = stage_results(record, settings, zones, samples, output.folder, stage, workers)
+        publish_results(staged, key.digest, output)
 
-        with output.stage() as stage:
-            names = stage_results(record, settings, zones, samples, stage, workers)
-            stage.write_all(analysis_maps(Atlas(stage, folder), fill=settings.fill))
-            output.replace(stage, ["maps", *names])
-    verdicts = Results(folder).zone_trends
-    log.info("%s", describe_trends(folder, verdicts))
+
+def log_results(folder: Place) -> pd.DataFrame:
+    """Say what the analysis found, and return the verdicts."""
+    results = Results(folder)
+    areas, verdicts = results.class_areas, results.zone_trends
+    lines = [comment] if (comment := results.trend_comment) else []
+    if areas.area_km2[1:].sum():
+        shown = areas[areas.share >= 0.005]
+        classes = [f"{row.trend_class.replace('_', ' ')} {row.area_km2:,.1f} km²" for row in shown.itertuples()]
+        lines.append(f"Pixels: {', '.join(classes)}.")
+    if significant := areas.area_km2[2:].sum():
+        left = areas.area_after_fdr_km2.sum() / significant
+        lines.append(f"False-discovery control leaves {left:.0%} of the significant area.")
+    lines += [f"{row.zone}: {row.verdict.upper()}; {row.reason}." for row in verdicts[:ZONES_SHOWN].itertuples()]
+    if len(verdicts) > ZONES_SHOWN:
+        lines.append(f"{ZONE_TRENDS} has the other {len(verdicts) - ZONES_SHOWN} zones.")
+    log.info("%s", "\n".join(lines))
     return verdicts

@@ -1,26 +1,48 @@
-"""A record to analyse, read a window at a time: our cube, or somebody else's."""
+"""A record to analyse, read a region at a time: our cube, or somebody else's."""
 
-import hashlib
-import uuid
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from chla_cloud.errors import InputError
-from chla_cloud.imagery.water.surface import is_mapped
-from chla_cloud.jit import kernel, summing_kernel
-from chla_cloud.job.flags import DRY, NO_VALUE, UNLIKE_TRAINING, Flag
+from chla_cloud.errors import InputError, UnfinishedError
+from chla_cloud.imagery.water.surface import is_mapped, is_water
 from chla_cloud.job.job import Job
 from chla_cloud.models.model import Model
-from chla_cloud.stats.geography import Geography
-from chla_cloud.stats.zonal import dense
-from chla_cloud.store.cube import CONTEXT, CONTEXT_BANDS, CONTEXT_BLOCK, Cube
-from chla_cloud.store.cube_reader import CubeArray, ObservedDays, describe_cube
+from chla_cloud.products.key import digest_of
+from chla_cloud.products.validating import model_in_this_water
+from chla_cloud.stats.evidence import calibrated_months, with_evidence
+from chla_cloud.stats.geography import Geography, Pixels, Slices
+from chla_cloud.stats.levels import Levels
+from chla_cloud.stats.monthly import BYTES_A_MONTH, month_numbers
+from chla_cloud.stats.passes import Circumstances, Passes, field_passes, flagged_passes
+from chla_cloud.stats.regions import WINDOW, Regions, regions_of_array, regions_of_water, window_at
+from chla_cloud.stats.response import Response
+from chla_cloud.store.cube import CONTEXT, CONTEXT_BLOCK, Cube
+from chla_cloud.store.cube_reader import ObservedDays, describe_cube
+from chla_cloud.store.places import Place
+from chla_cloud.store.result_reader import Results
+from chla_cloud.store.sparse_rasters import DamagedObjectError, PixelIndex, Raster
+from chla_cloud.store.table_files import DamagedResultError
 
-Slices = tuple[slice, slice]
-FLAG_BITS = len(Flag)
+DAY_LABELS = ("platform", "baseline", "method")  # what the check for steps compares
+
+
+class Region(Protocol):
+    """The pixels of one window that may have values."""
+
+    @property
+    def pixels(self) -> Pixels: ...
+
+    @property
+    def is_water(self) -> np.ndarray | None:
+        """Those that are known to be water, if the record has a mask."""
+
+    def passes(self, groups: Sequence[np.ndarray], bloom: float) -> Iterator[Passes]:
+        """For each group of days. Days are counted in order of date."""
 
 
 @dataclass(frozen=True)
@@ -31,112 +53,222 @@ class Record:
     coordinates: xr.Dataset
     dims: tuple[str, str, str]
     geography: Geography
-    digest: str = field(default_factory=lambda: uuid.uuid4().hex)
-    attributes: dict[str, Any] = field(default_factory=lambda: {"caution": ""})
+    digest: Any = None
+    attributes: Any = None
     factor: float = 1
-    model: Model | None = None
+    long_name: str = "chlorophyll-a"
+    units: str = "mg m-3"
 
-    def read(self, window: Slices) -> np.ndarray | None:
-        """In mg/m3, or None if there is nothing."""
+    @property
+    def dates(self) -> pd.DatetimeIndex:
+        return self.coordinates.indexes["time"].sort_values()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.geography.y), len(self.geography.x)
+
+    def regions(self) -> Regions:
+        months = len(np.unique(month_numbers(self.dates)))
+        return regions_of_array(self.shape, 4 * len(self.dates) + BYTES_A_MONTH * months)
+
+    def pixels(self, window: Slices) -> Pixels:
+        return Pixels.all_of(window)
+
+    def region(self, window: Slices) -> Region | None:
+        """None if it has no values."""
         block = np.asarray(self.values[:, *window], "float32") * np.float32(self.factor)
-        block[block < 0] = np.nan  # fill values that the file does not declare
-        return block if np.isfinite(block).any() else None
+        block = np.where(block < 0, np.nan, block)  # fill values that the file does not declare
+        return array_region(block, self.pixels(window), self.coordinates.indexes["time"])
 
-    def circumstances(
-        self, window: Slices, zones: dict[str, np.ndarray], clear: dict[str, np.ndarray]
-    ) -> tuple[dict[str, dict], np.ndarray | None]:
-        """For each zone's pixels, daily sums that become means when they are divided by the `clear` area.
 
-        Also, by day, how many of the window's pixels have each flag.
-        """
-        return {}, None
+@dataclass(frozen=True)
+class ArrayRegion:
+    pixels: Pixels
+    series: np.ndarray  # (day, pixel)
+    is_water: None = None
+
+    def passes(self, groups: Sequence[np.ndarray], bloom: float) -> Iterator[Passes]:
+        return (field_passes(self.series[days], None, bloom) for days in groups)
+
+
+def array_region(block: Any, pixels: Pixels, dates: pd.DatetimeIndex) -> ArrayRegion | None:
+    series = np.asarray(block, "float32").reshape(len(dates), -1)
+    if not dates.is_monotonic_increasing:
+        series = series[np.argsort(dates, kind="stable")]
+    return ArrayRegion(pixels, series) if np.isfinite(series).any() else None
+
+
+@dataclass(frozen=True)
+class Claims:
+    """What may be claimed of a cube's model in its water."""
+
+    levels: Levels | None
+    response: Response | None
+    months: tuple[int, ...]  # those that are calibrated
+    caution: str
+    evidence: dict[str, str]  # as a table of the zones' days carries it
+
+    @classmethod
+    def of(cls, model: Model) -> "Claims":
+        evidence: Any = with_evidence(pd.DataFrame(), model, None).attrs
+        return cls(model.levels, model.response, calibrated_months(model), model.caution, evidence)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Claims":
+        levels = Levels(**stored["levels"]) if stored["levels"] else None
+        response = Response(**stored["response"]) if stored["response"] else None
+        return cls(levels, response, tuple(stored["months"]), stored["caution"], stored["evidence"])
 
 
 @dataclass(frozen=True, kw_only=True)
 class CubeRecord(Record):
-    """Ours, which also knows the circumstances of each pass."""
+    """Ours, which also knows its model, its water, and the circumstances of each pass."""
 
     days: ObservedDays
+    quantity: str
+    claims: Claims
+    identity: str  # changes when the cube is built anew, or its water is
+    rasters: dict[str, Raster]
+    context_bands: tuple[str, ...]
 
-    def read(self, window: Slices) -> np.ndarray | None:
-        return self.values[:, *window] if is_mapped(self.days.surface(window)).any() else None
+    @property
+    def levels(self) -> Levels:
+        return self.claims.levels or Levels()
 
-    def circumstances(
-        self, window: Slices, zones: dict[str, np.ndarray], clear: dict[str, np.ndarray]
-    ) -> tuple[dict[str, dict], np.ndarray | None]:
-        flags = self.days.read("flags", slice(None), window)
-        areas = self.geography.part(*window).areas.ravel()
-        blocks = [slice(part.start // CONTEXT_BLOCK, -(-part.stop // CONTEXT_BLOCK)) for part in window]
-        context = self.days.read(CONTEXT, slice(None), (slice(None), *blocks))
-        found = {}
-        for name, pixels in zones.items():
-            unlike, dry = _flagged_areas(*dense(flags.reshape(len(flags), -1), areas, pixels))
-            rows, columns = np.divmod(pixels, flags.shape[2])
-            rows = (rows + window[0].start) // CONTEXT_BLOCK - blocks[0].start
-            cells, counts = np.unique(rows * context.shape[3] + columns // CONTEXT_BLOCK, return_counts=True)
-            near = context.reshape(*context.shape[:2], -1)[..., cells]
-            means = np.nansum(near * counts, axis=2) / np.maximum((np.isfinite(near) * counts).sum(axis=2), 1)
-            found[name] = {"unlike_training": unlike, "dry_fraction": dry} | dict(
-                zip(CONTEXT_BANDS, means.T * clear[name], strict=True)
-            )
-        return found, _count_flags(flags.reshape(len(flags), -1))
+    @property
+    def versions(self) -> list[str]:
+        """Each day's, which changes when it is mapped again."""
+        versions = self.coordinates.get("version", self.coordinates.item_ids).values
+        return [f"{day} {version}" for day, version in zip(self.dates.date, versions, strict=True)]
+
+    def day_labels(self) -> pd.DataFrame:
+        known = [name for name in DAY_LABELS if name in self.coordinates]
+        return pd.DataFrame({name: self.coordinates[name].values.tolist() for name in known})
+
+    def regions(self) -> Regions:
+        return regions_of_water(self.shape, self._water_counts())
+
+    def water_windows(self) -> list[Slices]:
+        """The windows of WINDOW pixels that hold water."""
+        return [window_at(row * WINDOW, column * WINDOW, WINDOW, self.shape) for row, column in sorted(self._water_counts())]
+
+    def _water_counts(self) -> dict[tuple[int, int], int]:
+        water: dict[tuple[int, int], int] = {}
+        for top, left, surface in self._surface((slice(0, self.shape[0]), slice(0, self.shape[1]))):
+            if count := np.count_nonzero(is_mapped(surface)):
+                square = top // WINDOW, left // WINDOW
+                water[square] = water.get(square, 0) + int(count)
+        return water
+
+    def pixels(self, window: Slices) -> Pixels:
+        return self.water(window)[0]
+
+    def water(self, window: Slices) -> tuple[Pixels, np.ndarray]:
+        """The mapped pixels of a window of whole chunks, and which of them are known to be water."""
+        found = [np.empty((3, 0), int)]
+        for top, left, surface in self._surface(window):
+            rows, columns = np.divmod(mapped := np.flatnonzero(is_mapped(surface)), surface.shape[1])
+            found.append(np.array([top + rows, left + columns, surface.ravel()[mapped]]))
+        rows, columns, kinds = np.hstack(found)
+        by_row = np.argsort(rows * self.shape[1] + columns, kind="stable")
+        return Pixels(rows[by_row], columns[by_row]), is_water(kinds[by_row])
+
+    def region(self, window: Slices) -> "CubeRegion | None":
+        pixels, known = self.water(window)
+        return CubeRegion(self, pixels, known) if len(pixels) else None
+
+    def read(self, name: str, days: np.ndarray, index: PixelIndex) -> np.ndarray:
+        """(day, layer, pixel) of a daily array."""
+        raster, slots = self.rasters[name], self.days.slots[days].tolist()
+
+        def read_slots(at: Any) -> np.ndarray:
+            homes = [at.records if slot in at.revised else at.cube for slot in slots]
+            folders = [home / f"{name}/{raster.folder(slot)}" for home, slot in zip(homes, slots, strict=True)]
+            return raster.read(folders, index)
+
+        try:
+            return self.days._checked(read_slots)
+        except DamagedObjectError as error:
+            raise _damaged(error) from None
+
+    def _surface(self, window: Slices) -> Iterator[tuple[int, int, np.ndarray]]:
+        try:
+            yield from self.rasters["surface"].chunks(self.days.at.cube / "surface", window)
+        except DamagedObjectError as error:
+            raise _damaged(error) from None
 
 
-@summing_kernel
-def _flagged_areas(flags: np.ndarray, first: int, weights: np.ndarray) -> np.ndarray:
-    out = np.empty((2, len(flags)), np.float32)
-    for day in range(len(flags)):
-        row, unlike, dry = flags[day, first:], np.float32(0), np.float32(0)
-        for i in range(weights.size):
-            weight = weights[i]
-            unlike += weight if np.uint16(row[i] & UNLIKE_TRAINING) else np.float32(0)
-            dry += weight if np.uint16(row[i] & DRY) else np.float32(0)
-        out[0, day], out[1, day] = unlike, dry
-    return out
+def _damaged(error: DamagedObjectError) -> UnfinishedError:
+    return UnfinishedError(f"{error} is damaged. `chla run` maps what is damaged again.")
 
 
-@kernel
-def _count_flags(flags: np.ndarray) -> np.ndarray:
-    """(day, flag). A pixel without a value counts under its first reason alone; the last column counts values."""
-    counts, kinds = np.zeros((len(flags), FLAG_BITS + 1), np.int64), np.empty(flags.shape[1], np.uint16)
-    for day in range(len(flags)):
-        row = flags[day]
-        for i in range(row.size):
-            reasons = np.uint16(row[i] & NO_VALUE)
-            kinds[i] = np.uint16(reasons & -reasons) if reasons else np.uint16(row[i] | 1 << FLAG_BITS)
-        present = np.uint16(0)
-        for i in range(row.size):
-            present = np.uint16(present | kinds[i])
-        for bit in range(FLAG_BITS + 1):
-            count, mask = np.int32(0), np.uint16(1 << bit)
-            for i in range(row.size if present & mask else 0):
-                count = np.int32(count + (np.uint16(kinds[i] & mask) != 0))
-            counts[day, bit] = count
-    return counts
+class CubeRegion:
+    def __init__(
+        self, record: CubeRecord, pixels: Pixels, is_water: np.ndarray, series: np.ndarray | None = None
+    ) -> None:
+        """`series` are values by day and pixel, to be taken in the place of the stored ones."""
+        self.record, self.pixels, self.is_water, self.series = record, pixels, is_water, series
+        self.index = PixelIndex(pixels)
+        self._context_index = PixelIndex(pixels.coarsened(CONTEXT_BLOCK)[0])
+
+    def passes(self, groups: Sequence[np.ndarray], bloom: float) -> Iterator[Passes]:
+        """All the groups are read at once, so that an object store is asked for many days side by side."""
+        record, days = self.record, np.concatenate(groups)
+        values = self.stored_values(days) if self.series is None else self.series[days]
+        flags = record.read("flags", days, self.index)[:, 0]
+        context = record.read(CONTEXT, days, self._context_index)
+        bounds = np.cumsum([0, *map(len, groups)])
+        for own in map(slice, bounds[:-1], bounds[1:]):
+            reflectance = {band: context[own, i] for i, band in enumerate(record.context_bands)}
+            circumstances = Circumstances(flags[own], reflectance, CONTEXT_BLOCK)
+            yield flagged_passes(values[own], circumstances, self.pixels, record.levels, bloom)
+
+    def stored_values(self, days: np.ndarray) -> np.ndarray:
+        return self.record.read(self.record.quantity, days, self.index)[:, 0]
 
 
-def job_record(job: Job) -> CubeRecord:
+def job_record(job: Job, quantity: str = "chla") -> CubeRecord:
     """The days of the job's cube that the job asks for."""
     cube, observed = describe_cube(job.folder)
-    cube = cube.set_coords("spatial_ref")
-    days = cube.indexes["time"].date
     chosen = [
         job.first_day <= day <= job.last_day and all(job.scenes.allow(day, one) for one in ids.split(","))
-        for day, ids in zip(days, cube.item_ids.values, strict=True)
+        for day, ids in zip(cube.indexes["time"].date, cube.item_ids.values, strict=True)
     ]
     if not any(chosen):
         raise InputError(f"The cube in {job.output} holds none of the job's days. Run `chla map` first.")
-    coordinates = cube.coords.to_dataset().isel(time=chosen)
-    observed = observed.select(chosen)
+    return _cube_record(cube, observed, np.flatnonzero(chosen), quantity, Claims.of(model_in_this_water(job)))
+
+
+def folder_record(folder: Place, dates: pd.DatetimeIndex, quantity: str) -> CubeRecord | None:
+    """These days of the cube in a folder, or None if it lacks one of them."""
+    cube, observed = describe_cube(folder)
+    chosen = cube.indexes["time"].get_indexer(dates.sort_values())
+    if quantity not in cube or (chosen < 0).any():
+        return None
+    try:  # the last analysis knew the job's area and samples
+        claims = Claims.from_dict(Results(folder).claims[_identity(cube, quantity)])
+    except (DamagedResultError, KeyError):
+        claims = Claims.of(Cube(observed.at.cube).model())
+    return _cube_record(cube, observed, chosen, quantity, claims)
+
+
+def _identity(cube: xr.Dataset, quantity: str) -> str:
+    return digest_of(cube.attrs["id"], cube.attrs["water_digest"], quantity)
+
+
+def _cube_record(cube: xr.Dataset, observed: ObservedDays, chosen: np.ndarray, quantity: str, claims: Claims) -> CubeRecord:
+    cube, stored = cube.set_coords("spatial_ref"), Cube(observed.at.cube)
     return CubeRecord(
-        values=CubeArray(observed, "chla", (sum(chosen), *cube.chla.shape[1:]), cube.chla.dtype),
-        days=observed,
-        coordinates=coordinates,
+        values=None,  # they are read pixel by pixel
+        coordinates=cube.coords.to_dataset().isel(time=chosen),
         dims=("time", "y", "x"),
-        geography=Geography.of(cube.chla),
-        digest=hashlib.sha256(
-            f"{cube.attrs['id']}{coordinates.item_ids.values.tolist()}".encode()
-        ).hexdigest(),
-        attributes={"caution": cube.attrs["caution"]},
-        model=Cube(observed.at.cube).model(),
+        geography=Geography.of(cube[quantity]),
+        long_name=cube[quantity].long_name,
+        units=cube[quantity].units,
+        days=observed.select(chosen),
+        quantity=quantity,
+        claims=claims,
+        identity=_identity(cube, quantity),
+        rasters={name: Raster.of(stored.array(name)) for name in (quantity, "flags", "surface", CONTEXT)},
+        context_bands=tuple(stored.array(CONTEXT).attrs["bands"]),
     )

@@ -1,262 +1,236 @@
-"""The results of a record: one task a window reads it once, and writes that window of each store."""
+"""The results of a record. One task takes a region from the cube to its shard of each store."""
 
-import hashlib
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, TypeVar
 
-import dask
 import numpy as np
 import pandas as pd
 import shapely
-import xarray as xr
-import zarr
 
 from chla_cloud.cluster import THIS_MACHINE, Workers
-from chla_cloud.errors import UnfinishedError
-from chla_cloud.job.flags import Flag
+from chla_cloud.errors import ReadError, UnfinishedError
 from chla_cloud.job.job import AnalysisSettings
-from chla_cloud.products.records import Record, Slices
+from chla_cloud.job.zones import Zones
+from chla_cloud.products.key import digest_of
+from chla_cloud.products.monthly_layer import FLAG_COUNTS, MONTHLY, MonthlyLayer, describe_layer, years_of
+from chla_cloud.products.pixel_results import create_store, needs_passes, pixel_results
+from chla_cloud.products.records import ArrayRegion, CubeRecord, Record, Region
+from chla_cloud.products.zone_days import PlacedZones, days_table
 from chla_cloud.progress import with_progress
-from chla_cloud.stats.areas import class_areas
-from chla_cloud.stats.false_discovery import q_values
-from chla_cloud.stats.reductions import climatology, seasons, summary
-from chla_cloud.stats.trend import trend
+from chla_cloud.stats.areas import class_table
+from chla_cloud.stats.false_discovery import MAX_Q, Tally, look_up, q_table, tally
+from chla_cloud.stats.geography import Slices
+from chla_cloud.stats.mask_counts import mask_table
+from chla_cloud.stats.monthly import Months
+from chla_cloud.stats.reductions import TROPHIC_STATES, trophic_state
+from chla_cloud.stats.trend import CLASSES
 from chla_cloud.stats.verdicts import zone_trends
-from chla_cloud.stats.zonal import Part, measure_part, windows, zone_table, zones_near
+from chla_cloud.stats.zonal import PartDays, ZoneParts
 from chla_cloud.store import zarr_layout
-from chla_cloud.store.csv_files import csv_bytes
 from chla_cloud.store.output import is_open
 from chla_cloud.store.places import Place
-from chla_cloud.store.result_reader import ABOUT, RESULTS, SHAPES, table_name
-from chla_cloud.store.table_files import table_bytes
-from chla_cloud.store.zarr_layout import CLASS_AREAS, MASKED, SEASONS, SUMMARY, TREND, ZONE_DAYS, ZONE_TRENDS
+from chla_cloud.store.sparse_rasters import PixelIndex, Raster
+from chla_cloud.store.zarr_layout import SEASONS, SUMMARY, TREND
 
-TITLES = {
-    SEASONS: "Chlorophyll-a by season",
-    SUMMARY: "Long-term chlorophyll-a",
-    TREND: "Trend of chlorophyll-a",
-}
+Found = TypeVar("Found")
+
+LAYER_METHOD = 1  # raised whenever the same days would give other monthly values or sums
+TITLES = {MONTHLY: "Monthly {}", SEASONS: "Seasonal {}", SUMMARY: "Long-term {}", TREND: "Trend of {}"}
+ZONE_LEVELS = ("mean", "p90", "bloom_frequency", "scum_frequency")
 
 
 @dataclass(frozen=True)
-class Analyser:
-    """What all the tasks share."""
-
+class SharedWork:
     record: Record
     settings: AnalysisSettings
-    zones: dict[str, shapely.Geometry]  # on the record's axes
+    layer: MonthlyLayer
+    rasters: dict[str, dict[str, Raster]]  # of each store's variables
     stage: Place
 
 
-class Findings(NamedTuple):
-    parts: dict[str, Part]
-    means: list[dict[str, Any]]  # of each zone, on the map of the long-term mean
-    flagged: np.ndarray | None  # (day, flag)
+class RegionTask(NamedTuple):
+    window: Slices
+    zones: Mapping[int, shapely.Geometry]  # those near it, on the record's axes
 
 
-def inputs_digest(
-    record: Record,
-    settings: AnalysisSettings,
-    zones: Mapping[str, shapely.Geometry],
-    samples: pd.DataFrame | None,
-) -> str:
-    inputs: list[Any] = [record.digest, settings.model_dump(include=set(AnalysisSettings.model_fields))]
-    inputs += [
-        {name: zone.wkb_hex for name, zone in zones.items()},
-        samples is None or samples.to_json(date_format="iso"),
-    ]
-    return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
+class RegionResults(NamedTuple):
+    window: Slices
+    years_written: list[str]
+    zone_days: PartDays
+    zone_levels: dict[str, np.ndarray]  # for each part of a zone
+    flag_counts: np.ndarray | None
+    p_values: Tally
 
 
-def results_are_current(folder: Place, digest: str) -> bool:
-    return all(
-        (folder / name).exists() for name in (*TITLES, ABOUT, ZONE_DAYS, ZONE_TRENDS, CLASS_AREAS, MASKED)
-    ) and all(zarr_layout.open_store(folder / name).attrs.get("inputs_digest") == digest for name in TITLES)
+class Staged(NamedTuple):
+    """An analysis whose stores lie in a stage, and whose tables are yet to be written."""
+
+    record: Record
+    settings: AnalysisSettings
+    zones: Zones
+    samples: pd.DataFrame | None
+    tables: dict[str, pd.DataFrame]
+    layer: MonthlyLayer
+    regions: list[RegionResults]
 
 
 def stage_results(
     record: Record,
     settings: AnalysisSettings,
-    zones: Mapping[str, shapely.Geometry],
+    zones: Zones,
     samples: pd.DataFrame | None,
+    folder: Place,
     stage: Place,
     workers: Workers,
-) -> list[str]:
-    """Write the results to a stage, and return their names."""
-    days = record.coordinates.indexes["time"]
-    tasks = list(windows(record.values.shape))
-    shared = record.attributes | {
-        "inputs_digest": inputs_digest(record, settings, zones, samples),
-        "passes": len(days),
+) -> Staged:
+    """Write the stores to a stage. Of the monthly layer, only the parts that differ from those in `folder`."""
+    regions, dates, cube = record.regions(), record.dates, record if isinstance(record, CubeRecord) else None
+    nothing = np.full((len(dates), 1), np.nan, "float32") if needs_passes(record, settings) else None
+    examples = pixel_results(record, settings, Months.empty(dates.to_period("M").nunique(), 1), nothing)
+    examples[MONTHLY] = describe_layer(record)
+    examples[MONTHLY].bloom_frequency.attrs["threshold"] = settings.bloom
+    shared = {
+        "caution": cube.claims.caution if cube else "",
+        "levels": "field" if cube and cube.claims.levels else "mapped",
+        "passes": len(dates),
+        "inputs_digest": digest_of(cube and cube.versions, zones.digest, settings.model_dump()),
+        "time_coverage_start": str(dates[0].date()),
+        "time_coverage_end": str(dates[-1].date()),
     }
-    shared |= {"time_coverage_start": str(days.min().date()), "time_coverage_end": str(days.max().date())}
-    examples = _pixel_results(np.full((len(days), 1, 1), np.nan, "float32"), record, settings)
+    rasters = {}
     for name, example in examples.items():
-        attributes = example.attrs | zarr_layout.common_attributes(TITLES[name], **shared)
-        _create_store(stage / name, example, record, tasks[0], attributes)
+        common = zarr_layout.common_attributes(TITLES[name].format(record.long_name), **shared)
+        rasters[name] = create_store(stage / name, example, record, regions, example.attrs | common)
 
-    analyser = Analyser(
-        record, settings, {name: record.geography.place(zone) for name, zone in zones.items()}, stage
-    )
-    by_window = {}
-    for runner in (workers, Workers(THIS_MACHINE)):  # the second takes what the first cannot reach
-        results = runner.run(_analyse_window, analyser, tasks.copy()) if tasks else ()
-        for window, found in with_progress(results, len(tasks), "Analysing"):
-            if isinstance(found, Findings):
-                by_window[window[0].start, window[1].start] = found
-        tasks = [window for window in tasks if (window[0].start, window[1].start) not in by_window]
-    if tasks:
-        raise UnfinishedError(f"Another run has taken over {stage.parent.parent}.")
-    findings = [found for _, found in sorted(by_window.items())]
+    if cube:
+        depends_on = [LAYER_METHOD, cube.identity, asdict(cube.levels), settings.bloom, zones.digest, regions[:2]]
+        years = years_of(dates, cube.versions, digest_of(depends_on))
+        layer = MonthlyLayer(years, rasters[MONTHLY], cube.levels, settings.bloom, folder, stage)
+    else:
+        years = years_of(dates, [""] * len(dates), uuid.uuid4().hex)
+        layer = MonthlyLayer(years, rasters[MONTHLY], None, settings.bloom, None, stage)
+    work, placed = SharedWork(record, settings, layer, rasters, stage), PlacedZones(zones, record.geography)
+    tasks = [RegionTask(window, placed.near(window)) for window in regions.windows]
+    found = [own for own in _each_region(_analyse_region, work, tasks, workers, "Analysing") if own]
 
-    # q needs every p, so it comes from the stored ones.
-    with dask.config.set(scheduler="threads"):
-        chunks = dict.fromkeys(record.dims[1:], 1024)
-        q_value = q_values(zarr_layout.open_dataset(stage / TREND).p_value.chunk(chunks)).data
-        q_value.store(zarr_layout.open_raster(stage / TREND / "q_value", "r+"), lock=False)
-        areas = class_areas(zarr_layout.open_dataset(stage / TREND, chunks=chunks))
-    tables = _zone_tables(findings, record, settings, zones, samples)
-    tables |= {CLASS_AREAS: areas, MASKED: _mask_table(findings, days)}
-    stage.write_all({name: csv_bytes(table) for name, table in tables.items()})
-    own = {"zone_days": ZONE_DAYS, "zone_trends": ZONE_TRENDS, "class_areas": CLASS_AREAS, "masks": MASKED}
-    stage.write_all({table_name(name): table_bytes(tables[file]) for name, file in own.items()})
-    about = {
-        "digest": shared["inputs_digest"],
-        "settings": settings.model_dump(include=set(AnalysisSettings.model_fields)),
-        "days": list(map(str, days)),
-        "windows": [[y.start, x.start, y.stop, x.stop] for y, x in windows(record.values.shape)],
-    }
-    (stage / ABOUT).write(json.dumps(about).encode())
-    (stage / SHAPES).write(json.dumps({name: zone.wkb_hex for name, zone in zones.items()}).encode())
-    return [*tables, *TITLES, RESULTS]
+    areas = np.zeros((2, len(CLASSES)))
+    if found:  # q needs every p
+        with_q = work, q_table([own.p_values for own in found])
+        tasks = [RegionTask(own.window, {}) for own in found]
+        areas += sum(_each_region(_add_q_values, with_q, tasks, workers, "Controlling false discoveries"))
 
-
-def _mask_table(findings: list[Findings], days: pd.DatetimeIndex) -> pd.DataFrame:
-    """By day, the water pixels that got a value, that each mask removed, and that carry each caution."""
-    counts = [found.flagged for found in findings if found.flagged is not None]
-    names = [*Flag.__members__, "valid"]
-    table = pd.DataFrame(sum(counts), days, names) if counts else pd.DataFrame(columns=names)
-    return table.drop(columns="not_water").reset_index(names="time")
-
-
-def _pixel_results(block: np.ndarray, record: Record, settings: AnalysisSettings) -> dict[str, xr.Dataset]:
-    values = xr.DataArray(
-        block, {"time": record.coordinates.indexes["time"]}, record.dims, attrs={"units": "mg m-3"}
-    )
-    by_year = seasons(values, by_year=True, seasons=settings.seasons)
-    by_month = climatology(values)
-    return {
-        TREND: trend(values, **settings.trend.model_dump(exclude={"stable"})),
-        SEASONS: seasons(values, seasons=settings.seasons).assign(
-            {f"{name}_by_year": by_year[name] for name in by_year}
-        ),
-        SUMMARY: summary(values, bloom=settings.bloom).assign(
-            {f"{name}_by_month": by_month[name] for name in by_month}
-        ),
-    }
-
-
-def _create_store(
-    path: Place, example: xr.Dataset, record: Record, window: Slices, attributes: dict[str, Any]
-) -> None:
-    """The example's variables at full size, with a chunk for each window, so that one task owns it."""
-    coordinates = xr.merge(
-        [record.coordinates.drop_dims("time"), example.coords.to_dataset()]
-    ).drop_encoding()
-    if "season" in coordinates:  # Zarr 3 has no strings of fixed length
-        coordinates["season"] = coordinates.season.astype(np.dtypes.StringDType())
-    coordinates.reset_coords().drop_attrs(deep=False).assign_attrs(attributes).to_zarr(
-        path.zarr_store, consolidated=False, zarr_format=3
-    )
-    group = zarr.open_group(path.zarr_store)
-    for name, variable in example.data_vars.items():
-        group.create_array(
-            str(name),
-            shape=(*variable.shape[:-2], *record.values.shape[1:]),
-            chunks=(*variable.shape[:-2], *(part.stop for part in window)),
-            dtype=variable.dtype,
-            fill_value=np.nan if variable.dtype.kind == "f" else 0,
-            compressors=zarr_layout.codec(variable.dtype),
-            dimension_names=list(map(str, variable.dims)),
-            attributes=variable.attrs | zarr_layout.GEOREFERENCE,
-        )
-    zarr_layout.consolidate(path)
-
-
-def _analyse_window(analyser: Analyser, window: Slices) -> Findings | None:
-    record, settings = analyser.record, analyser.settings
-    if not is_open(analyser.stage):
-        return None
-    block = record.read(window)
-    if block is None:
-        return Findings({}, [], None)
-    results = _pixel_results(block, record, settings)
-    for store, result in results.items():
-        for name in result.data_vars.keys() - {"q_value"}:
-            zarr_layout.open_raster(analyser.stage / f"{store}/{name}", "r+")[..., *window] = result[
-                name
-            ].values
-
-    geography = record.geography.part(*window)
-    areas, means = geography.areas.ravel(), results[SUMMARY]["mean"].values.ravel()
-    inside = {name: geography.inside(zone) for name, zone in zones_near(analyser.zones, geography).items()}
-    pixels = {name: wet for name, own in inside.items() if (wet := own[np.isfinite(means[own])]).size}
-    parts = {
-        name: measure_part(block.reshape(len(block), -1), areas, own, settings.bloom)
-        for name, own in pixels.items()
-    }
-    del block
-    circumstances, flagged = record.circumstances(
-        window, pixels, {name: part.sums["clear"] for name, part in parts.items()}
-    )
-    for name, sums in circumstances.items():
-        parts[name].sums.update(sums)
-    on_map = [
-        {
-            "zone": name,
-            "water_km2": areas[own].sum(),
-            "min": means[own].min(),
-            "max": means[own].max(),
-            "mean": areas[own] @ means[own],
-        }
-        for name, own in pixels.items()
-    ]
-    return Findings(parts, on_map, flagged)
-
-
-def _zone_tables(
-    findings: list[Findings],
-    record: Record,
-    settings: AnalysisSettings,
-    zones: Mapping[str, shapely.Geometry],
-    samples: pd.DataFrame | None,
-) -> dict[str, pd.DataFrame]:
-    table = zone_table(zones, (found.parts for found in findings), record.coordinates.indexes["time"])
-    if "dry_fraction" in table:
-        table["dry_fraction"] /= 1 + table.dry_fraction
-    for name in ("platform", "baseline"):
-        if name in record.coordinates:
-            table[name] = table.time.map(record.coordinates[name].astype(object).to_series())
-    if samples is not None:
-        held = {
-            name: samples[shapely.intersects_xy(zone, samples.lon, samples.lat)]
-            for name, zone in zones.items()
-        }
-        samples = pd.concat(held, names=["zone"]).reset_index("zone").reset_index(drop=True)
+    days = days_table(record, zones, [own.zone_days for own in found])
     verdicts = zone_trends(
-        table, model=record.model, samples=samples, seasons=settings.seasons, **settings.trend.model_dump()
+        days,
+        samples=None if samples is None else zones.samples_in(samples).reset_index(drop=True),
+        seasons=settings.seasons,
+        **settings.trend.model_dump(),
     )
+    counts = [own.flag_counts for own in found if own.flag_counts is not None]
+    tables = {
+        "zone_days": days,
+        "zone_trends": verdicts.join(_zone_levels(list(zones), found, cube is not None), on="zone"),
+        "class_areas": class_table(*areas),
+        "masks": mask_table(np.sum(counts, axis=0) if counts else None, dates),
+    }
+    return Staged(record, settings, zones, samples, tables, layer, found)
 
-    pieces = pd.DataFrame(
-        [row for found in findings for row in found.means],
-        columns=["zone", "water_km2", "min", "max", "mean"],
+
+class OutOfReach:
+    """What a task returns where it cannot write to the stage."""
+
+
+def _each_region(
+    function: Callable[[Any, RegionTask], Found | OutOfReach],
+    shared: Any,
+    tasks: list[RegionTask],
+    workers: Workers,
+    doing: str,
+) -> list[Found]:
+    """The results in the order of the tasks. This machine takes those whose workers cannot reach the output."""
+    found: dict[tuple[int, int], Found] = {}
+    for runner in (workers, Workers(THIS_MACHINE)):
+        due = [task for task in tasks if _corner(task) not in found]
+        for task, result in with_progress(runner.run(function, shared, due) if due else (), len(due), doing):
+            if isinstance(result, ReadError):
+                row, column = _corner(task)
+                raise UnfinishedError(
+                    f"The analysis failed at row {row}, column {column}: {result}. "
+                    "The cube is whole. Give each of the workers' threads 2 GB, then run again."
+                )
+            if not isinstance(result, OutOfReach):
+                found[_corner(task)] = result
+    if len(found) < len(tasks):
+        raise UnfinishedError("Another run has taken over the output. Let it finish.")
+    return [found[_corner(task)] for task in tasks]
+
+
+def _corner(task: RegionTask) -> tuple[int, int]:
+    return task.window[0].start, task.window[1].start
+
+
+def _analyse_region(work: SharedWork, task: RegionTask) -> RegionResults | OutOfReach | None:
+    if not is_open(work.stage):
+        return OutOfReach()
+    record, region = work.record, work.record.region(task.window)
+    if region is None:
+        return None
+    index = PixelIndex(region.pixels)
+    parts = ZoneParts(task.zones, record.geography, region.pixels, region.is_water)
+    months, sums, written = work.layer.update(region, task.window, index, parts)
+    passes = _all_passes(region, work.layer) if needs_passes(record, work.settings) else None
+    results = pixel_results(record, work.settings, months, passes)
+    del months, passes
+    files = {}
+    for store, result in results.items():
+        for name in map(str, result.data_vars.keys() - {"q_value"}):
+            shards = work.rasters[store][name].encode(result[name].values, index)
+            files |= {f"{store}/{name}/{shard}": content for shard, content in shards.items()}
+    work.stage.write_all(files)
+
+    summary, flag_counts = results[SUMMARY], sums.pop(FLAG_COUNTS, None)
+    zone_days = parts.fit(sums, summary["count"].values > 0)
+    levels = {name: parts.area_sums(summary[name].values) for name in ZONE_LEVELS if name in summary}
+    levels |= {"zone": parts.zones, "water_km2": zone_days.seen}
+    levels["min"], levels["max"] = (parts.reduce(end, summary["mean"].values) for end in (np.fmin, np.fmax))
+    p_values = tally(results[TREND].p_value.values)
+    return RegionResults(task.window, written, zone_days, levels, flag_counts, p_values)
+
+
+def _all_passes(region: Region, layer: MonthlyLayer) -> np.ndarray:
+    if isinstance(region, ArrayRegion):
+        return region.series
+    years = [region.passes([np.concatenate(year.days)], layer.bloom) for year in layer.years]
+    return np.concatenate([passes.mapped for year in years for passes in year])
+
+
+def _add_q_values(shared: tuple[SharedWork, Tally], task: RegionTask) -> np.ndarray | OutOfReach:
+    """Returns the area of each trend class, and of its pixels that false-discovery control leaves."""
+    work, table = shared
+    if not is_open(work.stage):
+        return OutOfReach()
+    pixels, rasters = work.record.pixels(task.window), work.rasters[TREND]
+    index = PixelIndex(pixels)
+    p_values, classes, counts = (
+        rasters[name].read([work.stage / f"{TREND}/{name}/{rasters[name].folder()}"], index).ravel()
+        for name in ("p_value", "trend_class", "n")
     )
-    means = (
-        pieces.groupby("zone")
-        .agg({"water_km2": "sum", "min": "min", "max": "max", "mean": "sum"})
-        .astype(float)
+    q_values = look_up(p_values, table)
+    (work.stage / f"{TREND}/q_value").write_all(rasters["q_value"].encode(q_values, index))
+    areas = work.record.geography.pixel_areas(pixels) * (counts > 0)
+    return np.array([np.bincount(classes, own, len(CLASSES)) for own in (areas, areas * (q_values < MAX_Q))])
+
+
+def _zone_levels(names: list[str], regions: list[RegionResults], has_scum: bool) -> pd.DataFrame:
+    """Across each zone's part of the long-term maps."""
+    means = [name for name in ZONE_LEVELS if has_scum or name != "scum_frequency"]
+    rules = {"water_km2": "sum", "min": "min", "max": "max"} | dict.fromkeys(means, "sum")
+    parts = pd.DataFrame(
+        {name: np.concatenate([[], *(own.zone_levels[name] for own in regions)]) for name in ("zone", *rules)}
     )
-    means["mean"] /= means.water_km2
-    return {ZONE_DAYS: table, ZONE_TRENDS: verdicts.join(means, on="zone")}
+    levels = parts[parts.water_km2 > 0].groupby(parts.zone.astype(int)).agg(rules)
+    levels[means] = levels[means].div(levels.water_km2, axis="index")
+    levels["trophic_state"] = np.array(TROPHIC_STATES, object)[trophic_state(levels["mean"].to_numpy())]
+    return levels.set_axis(np.array(names, object)[levels.index])

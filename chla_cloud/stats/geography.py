@@ -1,5 +1,6 @@
 """Where a raster's pixels are: their areas, and which of them a polygon holds."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,6 +11,8 @@ import xarray as xr
 
 from chla_cloud.caching import unlocked_cached_property
 from chla_cloud.errors import InputError
+
+Slices = tuple[slice, slice]
 
 AXES = (("y", "x"), ("lat", "lon"), ("latitude", "longitude"))
 EARTH_RADIUS = 6371.0072  # km; a sphere of the ellipsoid's area
@@ -84,32 +87,100 @@ class Geography:
         return shapely.transform(box.segmentize(box.length / 200), transformer.transform, interleaved=False)
 
     @unlocked_cached_property
-    def _is_geographic(self) -> bool:
-        return self.crs.is_geographic
-
-    @unlocked_cached_property
     def _from_degrees(self) -> pyproj.Transformer:
         return pyproj.Transformer.from_crs(4326, self.crs, always_xy=True, force_over=self.crs.is_geographic)
 
     def place(self, zone: shapely.Geometry) -> shapely.Geometry:
-        """A zone in longitude and latitude, on these axes. One that holds no pixel's centre takes those it touches."""
-        placed = shapely.make_valid(shapely.transform(zone, self._from_degrees.transform, interleaved=False))
-        if self.x.max() > 180 and self._is_geographic:
-            placed = placed.union(shapely.affinity.translate(placed, 360))
-        if placed.area < 100 * self.steps[0] * self.steps[1] and not self.inside(placed).size:
-            return placed.buffer(np.hypot(*self.steps) / 2)
-        return placed
+        return self.place_all([zone])[0]
 
-    def inside(self, placed: shapely.Geometry) -> np.ndarray:
-        """The flat indices of the pixels whose centres the shape holds."""
-        west, south, east, north = placed.bounds
-        rows, columns = (
-            np.flatnonzero((self.y >= south) & (self.y <= north)),
-            np.flatnonzero((self.x >= west) & (self.x <= east)),
-        )
-        indices = rows[:, None] * len(self.x) + columns
-        if not indices.size or placed.covers(self.box):
-            return indices.ravel()
-        own = shapely.from_wkb(placed.wkb)  # a prepared shape is not safe to share between threads
-        shapely.prepare(own)
-        return indices[shapely.intersects_xy(own, self.x[columns], self.y[rows, None])]
+    def place_all(self, zones: Iterable[shapely.Geometry]) -> np.ndarray:
+        """Shapes in longitude and latitude, as polygons on these axes that hold the centres of their pixels.
+
+        A point takes the 3 x 3 pixels round it. A line, or a polygon that holds no centre, takes those it touches.
+        """
+        shapes = np.fromiter(zones, object)
+        shapes = shapely.make_valid(shapely.transform(shapes, self._from_degrees.transform, interleaved=False))
+        if self.crs.is_geographic and self.x.max() > 180:
+            shapes = shapely.union(shapes, shapely.transform(shapes, lambda points: points + [360, 0]))
+        is_small = shapely.area(shapes) < 100 * self.steps[0] * self.steps[1]
+        is_mixed = shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION
+        for number in np.flatnonzero(is_small | is_mixed):
+            shapes[number] = self._with_pixels(shapes[number])
+        return shapes
+
+    def _with_pixels(self, shape: shapely.Geometry) -> shapely.Geometry:
+        height, width = self.steps
+        if shapely.get_dimensions(shape) == 2 and shape.geom_type != "GeometryCollection":
+            west, south, east, north = shape.bounds
+            x, y = self.x[(self.x >= west) & (self.x <= east)], self.y[(self.y >= south) & (self.y <= north)]
+            if shapely.intersects_xy(shape, x, y[:, None]).any():
+                return shape
+            return shape.union(self._with_pixels(shape.boundary))
+        if hasattr(shape, "geoms"):
+            return shapely.union_all([self._with_pixels(part) for part in shape.geoms])
+        points = shapely.get_coordinates(shape)
+        corners = np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)]) * (width, height) / 2
+        if len(points) == 1:
+            origin = self.x[0], self.y[0]
+            centre = origin + np.round((points[0] - origin) / (width, height)) * (width, height)
+            return shapely.Polygon(centre + 3 * corners)
+        swept = np.hstack([points[:-1, None] + corners, points[1:, None] + corners])
+        return shapely.union_all(shapely.convex_hull(shapely.multipoints(swept)))
+
+    def holding(self, shapes: Iterable[shapely.Geometry], pixels: "Pixels") -> Iterator[np.ndarray]:
+        """For each placed shape, the positions among `pixels` of those whose centres it holds."""
+        x, y = self.x[pixels.columns], self.y[pixels.rows]
+        box = self.part(*pixels.window).box
+        sign = 1 if y[0] <= y[-1] else -1
+        rising = sign * y
+        for shape in shapes:
+            west, south, east, north = shape.bounds
+            least, most = sorted((sign * south, sign * north))
+            first, stop = np.searchsorted(rising, least), np.searchsorted(rising, most, "right")
+            near = first + np.flatnonzero((x[first:stop] >= west) & (x[first:stop] <= east))
+            own = shapely.from_wkb(shape.wkb)  # a prepared shape is not safe to share between threads
+            shapely.prepare(own)
+            yield near if own.covers(box) else near[shapely.intersects_xy(own, x[near], y[near])]
+
+    def pixel_areas(self, pixels: "Pixels") -> np.ndarray:
+        """In km²."""
+        rows, columns = pixels.window
+        return self.part(rows, columns).areas[pixels.rows - rows.start, 0].astype("float32")
+
+
+class Pixels:
+    """Some of a raster's pixels, row by row. Work on these costs the same however far apart they lie."""
+
+    def __init__(self, rows: np.ndarray, columns: np.ndarray) -> None:
+        self.rows, self.columns = rows, columns
+        self._squares: dict[int, np.ndarray] = {}
+        self._coarsened: dict[int, tuple[Pixels, np.ndarray]] = {}
+
+    @classmethod
+    def all_of(cls, window: Slices) -> "Pixels":
+        rows, columns = np.mgrid[window]
+        return cls(rows.ravel(), columns.ravel())
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @unlocked_cached_property
+    def window(self) -> Slices:
+        """The smallest that holds them."""
+        top, bottom = int(self.rows[0]), int(self.rows[-1]) + 1
+        return slice(top, bottom), slice(int(self.columns.min()), int(self.columns.max()) + 1)
+
+    def squares(self, side: int) -> np.ndarray:
+        """For each pixel, a number for the square of the raster in which it lies. They run row by row."""
+        if side not in self._squares:
+            rows, columns = self.rows // side, self.columns // side
+            columns -= columns.min()
+            self._squares[side] = (rows - rows[0]) * (columns.max() + 1) + columns
+        return self._squares[side]
+
+    def coarsened(self, side: int) -> tuple["Pixels", np.ndarray]:
+        """Those squares as the pixels of a coarser raster, and each pixel's position among them."""
+        if side not in self._coarsened:
+            _, firsts, positions = np.unique(self.squares(side), return_index=True, return_inverse=True)
+            self._coarsened[side] = Pixels(self.rows[firsts] // side, self.columns[firsts] // side), positions
+        return self._coarsened[side]

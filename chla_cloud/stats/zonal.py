@@ -1,214 +1,304 @@
 """A daily series for each zone, which a half-clouded day does not bias.
 
-A pixel's value is taken as its own usual level times the day's factor. The factor comes from the clear
-pixels and is applied to all, so a day on which only the green end of a bay is seen does not read as a bloom.
-Windows of the raster are fitted one by one, and then joined by the same rule.
+A zone is cut into small squares, its cells. A cell's value is taken as its own usual level times the day's
+factor. The factor comes from the clear cells and is applied to all, so a day on which only the green end of a
+bay is seen does not read as a bloom. The zone's parts in each region of the raster are fitted one by one, and
+then joined by the same rule.
+
+A day's sums depend on no other day, so they can be stored. Only the fit needs the whole record.
 """
 
-import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-import dask
 import numpy as np
 import pandas as pd
 import shapely
-import xarray as xr
 
-from chla_cloud.float_bits import from_key, to_key
 from chla_cloud.jit import kernel, summing_kernel
-from chla_cloud.job.vectors import named_zones
-from chla_cloud.stats.along_time import dated
-from chla_cloud.stats.geography import Geography, spatial_dims
+from chla_cloud.job.flags import CLOUD, DRY, FLOATING_ALGAE, NO_VALUE, SHADOW, SNOW_ICE, UNLIKE_TRAINING
+from chla_cloud.stats.geography import Geography, Pixels
+from chla_cloud.stats.passes import Circumstances, Passes
 
 MIN_VALID = 0.3  # of a zone's water, for a day to count
 MAX_ROUNDS, SETTLED = 30, 5e-4
-WINDOW_BYTES = 2**27
+MOST_CELLS = 256  # in a zone's part
+LEAST_STORED_CELL = 4  # pixels across, so that the stored sums are small beside the cube
+HIDING = CLOUD | SHADOW | SNOW_ICE
+VALUE_SUMS = ("mean", "bloom_extent", "min", "max")
+FLAG_SUMS = ("scum_fraction", "unlike_training", "dry_fraction", "hidden")
+
+Sums = dict[str, np.ndarray]  # each by day, and then by cell or by part
 
 
-class Part(NamedTuple):
-    """A zone's pixels in one window. The arrays run by day; sums are weighted by area."""
+class PartDays(NamedTuple):
+    """The parts of zones in one region. Areas are in km²."""
 
-    area: float  # km² that ever has a value
-    total: np.ndarray
-    expected: np.ndarray  # the clear area, weighted by its pixels' usual levels
-    lowest: np.ndarray
-    highest: np.ndarray
-    sums: dict[str, np.ndarray]  # `clear` and `bloom` areas, and any others that are shares of the clear area
+    zones: np.ndarray  # each part's zone, by its number
+    seen: np.ndarray  # the area that ever has a value
+    water: np.ndarray
+    whole: np.ndarray  # the area of all its pixels
+    sums: Sums  # by day and part, weighted by area
 
 
-def zonal(values: xr.DataArray, zones: "str | os.PathLike[str] | Any", *, bloom: float = 10) -> pd.DataFrame:
-    """A row for each zone and day. `zones` is a vector file or a GeoDataFrame, in any CRS.
+class ZoneParts:
+    """Which of a region's pixels each zone holds, cell by cell.
 
-    `mean` allows for the part of the zone that was not seen, and is NaN where under 30% was.
-    `min` and `max` are of the pixels seen; `bloom_extent` is the share of them above `bloom`.
+    `is_water` marks the pixels that are known to be water. Only our own cubes have it.
     """
-    values, dates = dated(values)
-    values = values.transpose("time", *spatial_dims(values))
-    geography = Geography.of(values)
-    placed = {name: geography.place(zone) for name, zone in named_zones(zones).items()}
-    tasks = [
-        dask.delayed(_window_parts)(values.data[:, rows, columns], part, near, bloom)
-        for rows, columns in windows(values.shape)
-        if (near := zones_near(placed, part := geography.part(rows, columns)))
-    ]
-    return zone_table(placed, dask.compute(*tasks), dates)
+
+    def __init__(
+        self,
+        shapes: Mapping[int, shapely.Geometry],
+        geography: Geography,
+        pixels: Pixels,
+        is_water: np.ndarray | None,
+    ) -> None:
+        self.pixels, self.is_water, self.areas = pixels, is_water, geography.pixel_areas(pixels)
+        zones, members, cell_sizes = [], [], []
+        for number, held in zip(shapes, geography.holding(shapes.values(), pixels), strict=True):
+            if held.size:
+                cells, sizes = _cells(pixels, held, 1 if is_water is None else LEAST_STORED_CELL)
+                zones.append(number)
+                members.append(held[np.argsort(cells, kind="stable")])
+                cell_sizes.append(sizes)
+        self.zones = np.array(zones, int)
+        self.members = np.concatenate([np.empty(0, int), *members]).astype("uint32")
+        self.cell_bounds = np.concatenate([[0], *cell_sizes]).cumsum()  # among the members
+        self.part_bounds = np.cumsum([0, *map(len, cell_sizes)])  # among the cells
+        self.member_bounds = self.cell_bounds[self.part_bounds]
+        # By their side: the squares that each part touches, its pixels in each, and where each part starts.
+        self._squares: dict[int, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+
+    def add_up(self, passes: Passes) -> Sums:
+        layout = self.members, self.cell_bounds, self.part_bounds, self.areas
+        (totals, clear), by_part = _add_values(passes.mapped, passes.mean, passes.bloom, *layout)
+        sums = {"cell_total": totals, "cell_clear": clear} | dict(zip(VALUE_SUMS, by_part, strict=True))
+        if passes.circumstances and self.is_water is not None:
+            flagged = _add_flags(
+                passes.mapped, passes.circumstances.flags, self.is_water, self.members, self.member_bounds, self.areas
+            )
+            sums |= dict(zip(FLAG_SUMS, flagged, strict=True))
+            part_clear = np.add.reduceat(clear, self.part_bounds[:-1], axis=1)
+            sums |= {band: mean * part_clear for band, mean in self._reflectance(passes.circumstances).items()}
+        return sums
+
+    def fit(self, sums: Sums, is_seen: np.ndarray) -> PartDays:
+        """From the sums of all the days, and the pixels that ever have a value."""
+        sums = sums.copy()
+        totals, clear = sums.pop("cell_total"), sums.pop("cell_clear")
+        cell_areas = np.add.reduceat((self.areas * is_seen)[self.members], self.cell_bounds[:-1], dtype=float)
+        sums["expected"] = _expected_areas(totals, clear, cell_areas, self.part_bounds)
+        sums["total"], sums["clear"] = (
+            np.add.reduceat(cells, self.part_bounds[:-1], axis=1) for cells in (totals, clear)
+        )
+        seen = water = self.area_sums(is_seen)
+        if self.is_water is not None:
+            # What cloud has hidden on every pass may be water too.
+            unknown = self.area_sums(self.is_water) + sums.pop("hidden").min(axis=0)
+            water = np.maximum(self.area_sums(is_seen | self.is_water), unknown)
+        return PartDays(self.zones, seen, water, self.area_sums(np.ones_like(is_seen)), sums)
+
+    def area_sums(self, values: np.ndarray) -> np.ndarray:
+        """For each part, the sum over its pixels of their area times their value. NaN counts as 0."""
+        return self.reduce(np.add, np.nan_to_num(values.astype(float)) * self.areas)
+
+    def reduce(self, function: np.ufunc, values: np.ndarray) -> np.ndarray:
+        return function.reduceat(values[self.members], self.member_bounds[:-1])
+
+    def _reflectance(self, circumstances: Circumstances) -> Sums:
+        if circumstances.side not in self._squares:
+            coarse, positions = self.pixels.coarsened(circumstances.side)
+            parts = np.repeat(np.arange(len(self.zones)), np.diff(self.member_bounds))
+            pairs, counts = np.unique(parts * len(coarse) + positions[self.members], return_counts=True)
+            starts = np.searchsorted(pairs // len(coarse), np.arange(len(self.zones)))
+            self._squares[circumstances.side] = pairs % len(coarse), counts.astype("float32"), starts
+        squares, counts, starts = self._squares[circumstances.side]
+        means = {}
+        for band, values in circumstances.reflectance.items():
+            near = values[:, squares]
+            weights = np.where(np.isfinite(near), counts, 0)
+            total = np.add.reduceat(np.where(weights > 0, near * weights, 0), starts, axis=1)
+            means[band] = total / np.maximum(np.add.reduceat(weights, starts, axis=1), 1)
+        return means
 
 
-def windows(shape: tuple[int, ...], size: int = 256) -> Iterator[tuple[slice, slice]]:
-    """Windows of a (time, y, x) array that fit in memory with all their dates."""
-    height = size
-    # Each halving decodes the stored chunks once more, so the second waits for twice the memory.
-    while height > 1 and 4 * shape[0] * height * size > WINDOW_BYTES * min(size // height, 2):
-        height //= 2
-    for top in range(0, shape[1], height):
-        for left in range(0, shape[2], size):
-            yield slice(top, min(top + height, shape[1])), slice(left, min(left + size, shape[2]))
+def one_after_another(periods: list[Sums]) -> Sums:
+    return {name: np.concatenate([period[name] for period in periods]) for name in periods[0]}
 
 
-def zones_near(placed: Mapping[str, shapely.Geometry], part: Geography) -> dict[str, shapely.Geometry]:
-    box = part.box.buffer(min(part.steps))
-    touched = shapely.intersects(list(placed.values()), box)
-    return {
-        name: zone.intersection(box)
-        for (name, zone), near in zip(placed.items(), touched, strict=True)
-        if near
-    }
-
-
-def _window_parts(
-    block: np.ndarray, part: Geography, zones: Mapping[str, shapely.Geometry], bloom: float
-) -> dict[str, Part]:
-    series = np.ascontiguousarray(block, "float32").reshape(len(block), -1)
-    pixels = {name: part.inside(zone) for name, zone in zones.items()}
-    areas = part.areas.ravel()
-    return {name: measure_part(series, areas, own, bloom) for name, own in pixels.items() if own.size}
-
-
-def dense(series: np.ndarray, areas: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, int, np.ndarray]:
-    """(day, pixel) values, a zone's first pixel, and from there on its areas, or zero: loops over them vectorise."""
-    if pixels[-1] - pixels[0] > 4 * len(pixels):  # mostly other zones' pixels
-        return series.take(pixels, axis=1), 0, areas[pixels].astype("float32")
-    weights = np.zeros(pixels[-1] + 1 - pixels[0], "float32")
-    weights[pixels - pixels[0]] = areas[pixels]
-    return series, int(pixels[0]), weights
-
-
-def measure_part(series: np.ndarray, areas: np.ndarray, pixels: np.ndarray, bloom: float) -> Part:
-    area, (total, expected, lowest, highest, clear, blooming) = _fit_pixels(
-        *dense(series, areas, pixels), bloom
-    )
-    return Part(area, total, expected, lowest, highest, {"clear": clear, "bloom_extent": blooming})
+def _cells(pixels: Pixels, held: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each held pixel's cell, and the pixels in each cell. The cells are as small as their number allows."""
+    while len(held) > MOST_CELLS * side**2:
+        side *= 2
+    while True:
+        cells = pixels.squares(side)[held]
+        sizes = np.unique(cells, return_counts=True)[1]
+        if len(sizes) <= MOST_CELLS:
+            return cells, sizes
+        side *= 2
 
 
 @kernel
-def _fit_pixels(
-    series: np.ndarray, first: int, weights: np.ndarray, bloom: float
-) -> tuple[float, np.ndarray]:
-    days, size = len(series), len(weights)
-    out = np.zeros((6, days), np.float32)
-    values, seen, sums = np.empty(size, np.float32), np.empty(size, np.float32), np.zeros(size, np.float32)
-    for day in range(days):
-        row = series[day, first : first + size]
-        for i in range(size):
-            valid = np.isfinite(row[i]) & (weights[i] > 0)
-            values[i], seen[i] = row[i] if valid else np.float32(0), weights[i] if valid else np.float32(0)
-            sums[i] += values[i]
-        out[0, day], out[2, day], out[3, day], out[4, day], out[5, day] = _day_sums(
-            values, seen, np.float32(bloom)
-        )
+def _add_values(
+    mapped: np.ndarray,
+    means: np.ndarray,
+    blooms: np.ndarray,
+    members: np.ndarray,
+    cell_bounds: np.ndarray,
+    part_bounds: np.ndarray,
+    areas: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's total and clear area, and each part's VALUE_SUMS."""
+    zero, infinity = np.float32(0), np.float32(np.inf)
+    by_cell = np.empty((2, len(mapped), len(cell_bounds) - 1), np.float32)
+    by_part = np.empty((4, len(mapped), len(part_bounds) - 1), np.float32)
+    for day in range(len(mapped)):
+        values, mean, bloom = mapped[day], means[day], blooms[day]
+        for part in range(len(part_bounds) - 1):
+            part_field, part_bloom, lowest, highest = 0.0, 0.0, infinity, -infinity
+            for cell in range(part_bounds[part], part_bounds[part + 1]):
+                total = clear = field = blooming = zero
+                for member in range(np.uint64(cell_bounds[cell]), np.uint64(cell_bounds[cell + 1])):
+                    i = members[member]
+                    if np.isfinite(values[i]):
+                        area, value = areas[i], mean[i]
+                        total += area * values[i]
+                        clear += area
+                        field += area * value
+                        blooming += area * bloom[i]
+                        lowest = value if value < lowest else lowest
+                        highest = value if value > highest else highest
+                by_cell[0, day, cell], by_cell[1, day, cell] = total, clear
+                part_field, part_bloom = part_field + field, part_bloom + blooming
+            by_part[0, day, part], by_part[1, day, part] = part_field, part_bloom
+            by_part[2, day, part], by_part[3, day, part] = lowest, highest
+    return by_cell, by_part
 
-    factors, area = np.ones(days, np.float32), 0.0
-    for _ in range(MAX_ROUNDS):
-        before = factors.copy()
-        exposure = np.zeros(size, np.float32)
-        for day in range(days):
-            row, factor = series[day, first : first + size], factors[day]
-            for i in range(size if out[4, day] else 0):
-                exposure[i] += factor if np.isfinite(row[i]) else np.float32(0)
-        levels = np.where(exposure > 0, weights * sums / exposure, np.float32(0))
-        area = (weights * (exposure > 0)).astype(np.float64).sum()
-        levels *= np.float32(area / max(levels.astype(np.float64).sum(), 1e-30))
-        for day in range(days):
-            row = series[day, first : first + size]
-            for i in range(size if out[4, day] else 0):
-                seen[i] = levels[i] if np.isfinite(row[i]) else np.float32(0)
-            out[1, day] = _total(seen) if out[4, day] else 0
-            factors[day] = max(out[0, day] / out[1, day], 1e-20) if out[1, day] > 0 else 1e-20
-        if (np.abs(factors - before) <= SETTLED * factors).all():
-            break
-    return area, out
+
+@kernel
+def _add_flags(
+    mapped: np.ndarray, flags: np.ndarray, is_water: np.ndarray, members: np.ndarray, bounds: np.ndarray, areas: np.ndarray
+) -> np.ndarray:
+    """Each part's FLAG_SUMS."""
+    out = np.empty((4, len(flags), len(bounds) - 1), np.float32)
+    for day in range(len(flags)):
+        values, row = mapped[day], flags[day]
+        for part in range(len(bounds) - 1):
+            scum = unlike = dry = hidden = 0.0
+            for member in range(np.uint64(bounds[part]), np.uint64(bounds[part + 1])):
+                i = members[member]
+                flag = row[i]
+                if flag & NO_VALUE:
+                    if flag & DRY:
+                        dry += areas[i]
+                    if flag & HIDING and not is_water[i]:
+                        hidden += areas[i]
+                elif not np.isfinite(values[i]):  # taken out of the array by its user
+                    continue
+                elif flag & FLOATING_ALGAE:
+                    scum += areas[i]
+                elif flag & UNLIKE_TRAINING:
+                    unlike += areas[i]
+            out[0, day, part], out[1, day, part] = scum, unlike
+            out[2, day, part], out[3, day, part] = dry, hidden
+    return out
 
 
 @summing_kernel
-def _total(values: np.ndarray) -> float:
-    total = np.float32(0)
-    for i in range(values.size):
-        total += values[i]
-    return total  # type: ignore[return-value]
+def _expected_areas(
+    totals: np.ndarray, clear: np.ndarray, areas: np.ndarray, bounds: np.ndarray
+) -> np.ndarray:
+    """(day, group): the clear area of each group of columns, with each weighted by its usual level.
 
-
-@summing_kernel
-def _day_sums(values: np.ndarray, seen: np.ndarray, bloom: np.float32) -> tuple[Any, ...]:
-    zero, least, most = np.float32(0), to_key(np.float32(-np.inf)), to_key(np.float32(np.inf))
-    total, lowest, highest, clear, blooming = zero, most, least, zero, zero
-    for i in range(values.size):
-        value, area, key = values[i], seen[i], to_key(values[i])
-        total += area * value
-        clear += area
-        blooming += area if value > bloom else zero
-        lowest, highest = (
-            min(lowest, key if area > zero else most),
-            max(highest, key if area > zero else least),
-        )
-    return total, from_key(lowest), from_key(highest), clear, blooming
+    A group's levels average 1 over its `areas`, so its total over this is the mean of the whole group.
+    """
+    days = len(totals)
+    out = np.zeros((days, len(bounds) - 1), np.float32)
+    for group in range(len(bounds) - 1):
+        first, size = bounds[group], bounds[group + 1] - bounds[group]
+        sums, day_totals, factors = np.zeros(size), np.zeros(days), np.ones(days)
+        for day in range(days):
+            row, total = totals[day, first:], 0.0
+            for i in range(size):
+                sums[i] += row[i]
+                total += row[i]
+            day_totals[day] = total
+        for _ in range(MAX_ROUNDS):
+            levels, area, weighted = np.zeros(size), 0.0, 0.0
+            for day in range(days):
+                row, factor = clear[day, first:], factors[day]
+                for i in range(size):
+                    levels[i] += factor * row[i]
+            for i in range(size):
+                levels[i] = max(sums[i] / levels[i], 1e-20) if levels[i] > 0 else 0
+                area, weighted = area + areas[first + i], weighted + areas[first + i] * levels[i]
+            is_settled = True
+            for day in range(days):
+                row, expected = clear[day, first:], 0.0
+                for i in range(size):
+                    expected += levels[i] * row[i]
+                out[day, group] = expected * area / weighted if expected > 0 else 0
+                factor = max(day_totals[day] / out[day, group], 1e-20) if expected > 0 else 1e-20
+                is_settled &= abs(factor - factors[day]) <= SETTLED * factor
+                factors[day] = factor
+            if is_settled:
+                break
+    return out
 
 
 def zone_table(
-    names: Iterable[str], found: Iterable[Mapping[str, Part]], dates: pd.DatetimeIndex
+    names: Sequence[str], regions: Sequence[PartDays], dates: pd.DatetimeIndex, *, from_cube: bool
 ) -> pd.DataFrame:
-    """Join the windows' parts. A zone without water has rows without values."""
-    parts = defaultdict(list)
-    for window in found:
-        for name, part in window.items():
-            if part.area:
-                parts[name].append(part)
-    empty = {"mean": np.nan, "min": np.nan, "max": np.nan, "valid_fraction": 0.0, "bloom_extent": np.nan}
-    order = np.argsort(dates, kind="stable")
-    zones = {name: _joined(parts[name]) if parts[name] else empty for name in names}
+    """Join the regions' parts, whose days run in order. A zone without water has rows without values."""
+    columns = dict.fromkeys(("mean", "min", "max", "valid_fraction", "bloom_extent"), np.empty((len(dates), 0)))
+    present = np.empty(0, int)
+    if regions:
+        present, columns = _joined(regions, from_cube)
+    table = {"zone": np.repeat(np.array(names, object), len(dates)), "time": np.tile(dates, len(names))}
+    for name in list(columns):
+        values = np.full((len(names), len(dates)), 0 if name == "valid_fraction" else np.nan, "float32")
+        values[present] = columns.pop(name).T
+        table[name] = values.ravel()
+    return pd.DataFrame(table, copy=False)
+
+
+def _joined(regions: Sequence[PartDays], from_cube: bool) -> tuple[np.ndarray, Sums]:
+    """The numbers of the zones that have parts, and their columns by day and zone."""
+    zones = np.concatenate([region.zones for region in regions])
+    by_zone = np.argsort(zones, kind="stable")
+    present, starts = np.unique(zones[by_zone], return_index=True)
+
+    def parts(name: str) -> np.ndarray:
+        return np.concatenate([region.sums[name] for region in regions], axis=1).take(by_zone, axis=1)
+
+    def joined(name: str, function: np.ufunc = np.add) -> np.ndarray:
+        return function.reduceat(parts(name), starts, axis=1)
+
+    seen, water, whole = np.hstack([(own.seen, own.water, own.whole) for own in regions]).take(by_zone, axis=1)
+    expected = _expected_areas(parts("total"), parts("expected"), seen, np.append(starts, len(zones)))
+    clear = joined("clear")
+    fraction = np.minimum(clear / np.maximum(np.add.reduceat(water, starts), 1e-30), 1).round(5)
+    expected = np.where(fraction >= MIN_VALID, np.maximum(expected, 1e-30), np.nan)
+    if len(clear) == 1 and not from_cube:  # one date cannot tell land from cloud
+        fraction = np.minimum(clear / np.add.reduceat(whole, starts), 1).round(5)
+    clear[clear == 0] = np.nan
     columns = {
-        column: np.concatenate(
-            [np.broadcast_to(own.get(column, np.nan), len(dates))[order] for own in zones.values()]
-        )
-        for column in dict.fromkeys(column for own in zones.values() for column in own)
+        "mean": joined("mean") / expected,
+        "min": np.where(clear > 0, joined("min", np.minimum), np.nan),
+        "max": np.where(clear > 0, joined("max", np.maximum), np.nan),
+        "valid_fraction": fraction.astype("float32"),
+        "bloom_extent": np.minimum(joined("bloom_extent") / clear, 1),
     }
-    labels = {
-        "zone": np.repeat(np.array(list(zones), object), len(dates)),
-        "time": np.tile(dates[order], len(zones)),
-    }
-    return pd.DataFrame(labels | columns)
+    if from_cube:
+        columns["mapped_mean"] = joined("total") / expected
+        shares = [name for name in regions[0].sums if name not in (*VALUE_SUMS, "total", "expected", "clear")]
+        columns |= {name: joined(name) / clear for name in shares}
+        columns["dry_fraction"] /= 1 + columns["dry_fraction"]
+    return present, columns
 
 
-def _joined(parts: list[Part]) -> dict[str, Any]:
-    areas = np.array([part.area for part in parts])
-    totals, expected = (
-        np.array([getattr(part, name) for part in parts], "float64") for name in ("total", "expected")
-    )
-    sums = {
-        name: np.sum([part.sums[name] for part in parts], axis=0, dtype="float64") for name in parts[0].sums
-    }
-    clear = sums.pop("clear")
-    factors = np.ones(totals.shape[1])
-    for _ in range(MAX_ROUNDS if len(parts) > 1 else 1):
-        levels = totals.sum(axis=1) / np.maximum(expected @ factors, 1e-300)
-        factors = totals.sum(axis=0) / np.maximum(levels @ expected, 1e-300)
-    fraction = np.minimum(clear / areas.sum(), 1).round(5)
-    seen = np.where(clear > 0, 1, np.nan)
-    return {
-        "mean": np.where(fraction >= MIN_VALID, factors * (levels @ areas) / areas.sum(), np.nan),
-        "min": np.where(clear > 0, np.min([part.lowest for part in parts], axis=0).astype(float), np.nan),
-        "max": np.where(clear > 0, np.max([part.highest for part in parts], axis=0).astype(float), np.nan),
-        "valid_fraction": fraction,
-        **{name: total / (clear * seen) for name, total in sums.items()},
-    }
+def __getattr__(name: str) -> object:
+    if name != "zonal":
+        raise AttributeError(name)
+    return __import__("chla_cloud.products.zone_days", fromlist=["zonal"]).zonal

@@ -1,23 +1,39 @@
 """CSV files for spreadsheets."""
 
+import codecs
 import io
 
+import numpy as np
 import pandas as pd
 
 from chla_cloud.errors import InputError
 from chla_cloud.store.places import Place
 
 FORMULA_START = r"[=+\-@\t\r]"
+ROWS_AT_A_TIME = 100_000
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
     """A spreadsheet shows its names in any script, and runs none of them as a formula."""
-    texts = [name for name in table if pd.api.types.is_string_dtype(table[name].dtype)]
-    escape = rf"^(?='*{FORMULA_START})"
-    safe = table.assign(
-        **{name: table[name].astype("string").str.replace(escape, "'", regex=True) for name in texts}
-    )
-    return safe.to_csv(index=False, float_format="%.7g").encode("utf-8-sig")
+    content = io.BytesIO(codecs.BOM_UTF8)
+    content.seek(0, io.SEEK_END)
+    for first in range(0, max(len(table), 1), ROWS_AT_A_TIME):
+        rows = table.iloc[first : first + ROWS_AT_A_TIME]
+        texts = pd.DataFrame({number: _as_text(column) for number, (_, column) in enumerate(rows.items())})
+        texts.to_csv(content, index=False, header=False if first else list(table.columns), encoding="utf-8")
+    return content.getvalue()
+
+
+def _as_text(column: pd.Series) -> np.ndarray:
+    """Floats are formatted all at once, and other values once each, which is far quicker than pandas' own way."""
+    if column.dtype.kind == "f":
+        numbers = column.to_numpy(float, na_value=np.nan).tolist()
+        return np.array(("%.7g " * len(numbers) % tuple(numbers)).replace("nan", "").split(" ")[:-1], object)
+    codes, distinct = pd.factorize(column)
+    texts = distinct.astype(str)
+    if not pd.api.types.is_numeric_dtype(column):
+        texts = texts.str.replace(rf"^(?='*{FORMULA_START})", "'", regex=True)
+    return np.array([*texts, ""], object)[codes]
 
 
 def read_table(file: Place) -> pd.DataFrame:
