@@ -50,7 +50,9 @@ class AnalysisProduct:
         return state
 
     def update(self, run: Run) -> None:
-        _analyse(job_record(run.job, self.quantity), run.job, run.zones, _samples(run), run.output, run.workers)
+        _analyse(
+            job_record(run.job, self.quantity), run.job, run.zones, _samples(run), run.output, run.workers
+        )
 
 
 PRODUCTS = (ValidationProduct(), AnalysisProduct())
@@ -143,12 +145,16 @@ def log_results(folder: Place) -> pd.DataFrame:
     lines = [comment] if (comment := results.trend_comment) else []
     if areas.area_km2[1:].sum():
         shown = areas[areas.share >= 0.005]
-        classes = [f"{row.trend_class.replace('_', ' ')} {row.area_km2:,.1f} km²" for row in shown.itertuples()]
+        classes = [
+            f"{row.trend_class.replace('_', ' ')} {row.area_km2:,.1f} km²" for row in shown.itertuples()
+        ]
         lines.append(f"Pixels: {', '.join(classes)}.")
     if significant := areas.area_km2[2:].sum():
         left = areas.area_after_fdr_km2.sum() / significant
         lines.append(f"False-discovery control leaves {left:.0%} of the significant area.")
-    lines += [f"{row.zone}: {row.verdict.upper()}; {row.reason}." for row in verdicts[:ZONES_SHOWN].itertuples()]
+    lines += [
+        f"{row.zone}: {row.verdict.upper()}; {row.reason}." for row in verdicts[:ZONES_SHOWN].itertuples()
+    ]
     if len(verdicts) > ZONES_SHOWN:
         lines.append(f"{ZONE_TRENDS} has the other {len(verdicts) - ZONES_SHOWN} zones.")
     log.info("%s", "\n".join(lines))

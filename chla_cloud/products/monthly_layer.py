@@ -57,7 +57,9 @@ def years_of(dates: pd.DatetimeIndex, day_versions: list[str], settings: str) ->
     numbers, years = month_numbers(dates), []
     for number in np.unique(numbers // 12).tolist():
         days = [np.flatnonzero(numbers == 12 * number + month) for month in range(12)]
-        versions = [digest_of(settings, [day_versions[day] for day in own]) if own.size else "" for own in days]
+        versions = [
+            digest_of(settings, [day_versions[day] for day in own]) if own.size else "" for own in days
+        ]
         years.append(Year(number, str(dates[0].year + number), days, versions))
     return years
 

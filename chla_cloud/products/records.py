@@ -150,7 +150,10 @@ class CubeRecord(Record):
 
     def water_windows(self) -> list[Slices]:
         """The windows of WINDOW pixels that hold water."""
-        return [window_at(row * WINDOW, column * WINDOW, WINDOW, self.shape) for row, column in sorted(self._water_counts())]
+        return [
+            window_at(row * WINDOW, column * WINDOW, WINDOW, self.shape)
+            for row, column in sorted(self._water_counts())
+        ]
 
     def _water_counts(self) -> dict[tuple[int, int], int]:
         water: dict[tuple[int, int], int] = {}
@@ -183,7 +186,9 @@ class CubeRecord(Record):
 
         def read_slots(at: Any) -> np.ndarray:
             homes = [at.records if slot in at.revised else at.cube for slot in slots]
-            folders = [home / f"{name}/{raster.folder(slot)}" for home, slot in zip(homes, slots, strict=True)]
+            folders = [
+                home / f"{name}/{raster.folder(slot)}" for home, slot in zip(homes, slots, strict=True)
+            ]
             return raster.read(folders, index)
 
         try:
@@ -256,7 +261,9 @@ def _identity(cube: xr.Dataset, quantity: str) -> str:
     return digest_of(cube.attrs["id"], cube.attrs["water_digest"], quantity)
 
 
-def _cube_record(cube: xr.Dataset, observed: ObservedDays, chosen: np.ndarray, quantity: str, claims: Claims) -> CubeRecord:
+def _cube_record(
+    cube: xr.Dataset, observed: ObservedDays, chosen: np.ndarray, quantity: str, claims: Claims
+) -> CubeRecord:
     cube, stored = cube.set_coords("spatial_ref"), Cube(observed.at.cube)
     return CubeRecord(
         values=None,  # they are read pixel by pixel

@@ -27,13 +27,17 @@ NAMES = (*STATISTICS, MONTHLY, *CSV_FILES.values(), GEOPACKAGE, MAPS)
 INVENTORY = f"{STATE}/result-files.json"
 
 
-def publish_results(staged: Staged, digest: str, output: Output) -> None:
+def draw_maps(stage: Place, folder: Place, settings: AnalysisSettings) -> dict[str, bytes]:
     from chla_cloud.report.layers import Atlas  # matplotlib loads slowly
     from chla_cloud.report.maps import analysis_maps
 
+    return analysis_maps(Atlas(stage, folder), fill=settings.fill)
+
+
+def publish_results(staged: Staged, digest: str, output: Output) -> None:
     stage, folder = staged.layer.stage, output.folder
     _write_tables(staged, digest)
-    maps = analysis_maps(Atlas(stage, folder), fill=staged.settings.fill)
+    maps = draw_maps(stage, folder, staged.settings)
     stage.write_all(maps)
 
     output.claim(NAMES)
@@ -57,7 +61,9 @@ def _mark(folder: Place, name: str) -> str:
     """A store is known by the sizes of its objects, and a file that users open by its content."""
     if name.endswith(".zarr") or name.startswith(STATE):
         sizes = (folder / name).sizes()
-        return digest_of({file: size for file, size in sizes.items() if not file.rpartition("/")[2].startswith(".")})
+        return digest_of(
+            {file: size for file, size in sizes.items() if not file.rpartition("/")[2].startswith(".")}
+        )
     return digest_of(fingerprints(folder / name, name))
 
 
@@ -68,7 +74,9 @@ def _write_tables(staged: Staged, digest: str) -> None:
         (stage / table_name(name)).write(table_bytes(staged.tables[name]))
     (stage / GEOPACKAGE).write(geopackage_bytes(zones, staged.tables["zone_trends"], record.dates[-1]))
     if staged.samples is not None:
-        (stage / table_name("samples")).write(table_bytes(staged.samples.filter([*SAMPLE_COLUMNS, "lon", "lat"])))
+        (stage / table_name("samples")).write(
+            table_bytes(staged.samples.filter([*SAMPLE_COLUMNS, "lon", "lat"]))
+        )
     about = {
         "format_version": 1,
         "digest": digest,
@@ -91,7 +99,10 @@ def _publish_layer(staged: Staged, output: Output) -> None:
         output.replace(stage, [MONTHLY, ZONE_SUMS])
         return
     whole = tuple(
-        name for year in layer.years if written[year.name] == len(staged.regions) for name in layer.folders(year)
+        name
+        for year in layer.years
+        if written[year.name] == len(staged.regions)
+        for name in layer.folders(year)
     )
     kept = tuple(f"{name}/" for year in layer.years for name in layer.folders(year))
     new, old = (

@@ -105,7 +105,14 @@ def stage_results(
         rasters[name] = create_store(stage / name, example, record, regions, example.attrs | common)
 
     if cube:
-        depends_on = [LAYER_METHOD, cube.identity, asdict(cube.levels), settings.bloom, zones.digest, regions[:2]]
+        depends_on = [
+            LAYER_METHOD,
+            cube.identity,
+            asdict(cube.levels),
+            settings.bloom,
+            zones.digest,
+            regions[:2],
+        ]
         years = years_of(dates, cube.versions, digest_of(depends_on))
         layer = MonthlyLayer(years, rasters[MONTHLY], cube.levels, settings.bloom, folder, stage)
     else:

@@ -81,7 +81,9 @@ def zonal(values: xr.DataArray, zones: "str | os.PathLike[str] | Any", *, bloom:
     record = Record(None, xr.Dataset(coords={"time": dates}), ("time", "y", "x"), Geography.of(values))
     placed = PlacedZones(zones, record.geography)
     tasks = [
-        dask.delayed(_array_window, traverse=False)(values.data[:, *window], _Window(record, window, near, bloom))
+        dask.delayed(_array_window, traverse=False)(
+            values.data[:, *window], _Window(record, window, near, bloom)
+        )
         for window in regions_of_array(record.shape, 4 * len(dates)).windows
         if (near := placed.near(window))
     ]
@@ -91,7 +93,9 @@ def zonal(values: xr.DataArray, zones: "str | os.PathLike[str] | Any", *, bloom:
 class _Window:
     """A task's work. Dask does not look into a plain class for other tasks."""
 
-    def __init__(self, record: Any, window: Slices, zones: Mapping[int, shapely.Geometry], bloom: float) -> None:
+    def __init__(
+        self, record: Any, window: Slices, zones: Mapping[int, shapely.Geometry], bloom: float
+    ) -> None:
         self.record, self.window, self.zones, self.bloom = record, window, zones, bloom
 
     def fit(self, region: Region) -> PartDays:
@@ -131,10 +135,15 @@ def _of_cube(values: xr.DataArray, cube: CubeRecord, zones: Zones, bloom: float)
         return None
     placed, tasks = PlacedZones(zones, cube.geography), []
     for window in cube.water_windows():
-        own = [slice(*np.searchsorted(axis, (part.start, part.stop))) for axis, part in zip((rows, columns), window, strict=True)]
+        own = [
+            slice(*np.searchsorted(axis, (part.start, part.stop)))
+            for axis, part in zip((rows, columns), window, strict=True)
+        ]
         if all(part.start < part.stop for part in own) and (near := placed.near(window)):
             work = _Window(cube, window, near, bloom)
-            tasks.append(dask.delayed(_cube_window)(values.data[:, *own], rows[own[0]], columns[own[1]], work))
+            tasks.append(
+                dask.delayed(_cube_window)(values.data[:, *own], rows[own[0]], columns[own[1]], work)
+            )
     try:
         return days_table(cube, zones, [found for found in dask.compute(*tasks) if found])
     except _ChangedValuesError:
@@ -153,7 +162,9 @@ def _cube_window(block: np.ndarray, rows: np.ndarray, columns: np.ndarray, work:
     if len(places) < series.shape[1]:
         series = series.take(places, axis=1)
     region = CubeRegion(work.record, pixels, is_water[kept], series)
-    clearest = np.count_nonzero(np.isfinite(series[:, :: 1 + len(places) // 256]), axis=1).argmax(keepdims=True)
+    clearest = np.count_nonzero(np.isfinite(series[:, :: 1 + len(places) // 256]), axis=1).argmax(
+        keepdims=True
+    )
     given = series[clearest]
     if (np.isfinite(given) & (given != region.stored_values(clearest))).any():
         raise _ChangedValuesError

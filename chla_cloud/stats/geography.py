@@ -99,9 +99,13 @@ class Geography:
         A point takes the 3 x 3 pixels round it. A line, or a polygon that holds no centre, takes those it touches.
         """
         shapes = np.fromiter(zones, object)
-        shapes = shapely.make_valid(shapely.transform(shapes, self._from_degrees.transform, interleaved=False))
+        shapes = shapely.make_valid(
+            shapely.transform(shapes, self._from_degrees.transform, interleaved=False)
+        )
         if self.crs.is_geographic and self.x.max() > 180:
-            shapes = shapely.union(shapes, shapely.transform(shapes, lambda points: points + [360, 0]))
+            shapes = shapely.union(
+                shapes, shapely.transform(shapes, lambda points: points + np.array([360, 0]))
+            )
         is_small = shapely.area(shapes) < 100 * self.steps[0] * self.steps[1]
         is_mixed = shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION
         for number in np.flatnonzero(is_small | is_mixed):

@@ -76,11 +76,18 @@ class ZoneParts:
         sums = {"cell_total": totals, "cell_clear": clear} | dict(zip(VALUE_SUMS, by_part, strict=True))
         if passes.circumstances and self.is_water is not None:
             flagged = _add_flags(
-                passes.mapped, passes.circumstances.flags, self.is_water, self.members, self.member_bounds, self.areas
+                passes.mapped,
+                passes.circumstances.flags,
+                self.is_water,
+                self.members,
+                self.member_bounds,
+                self.areas,
             )
             sums |= dict(zip(FLAG_SUMS, flagged, strict=True))
             part_clear = np.add.reduceat(clear, self.part_bounds[:-1], axis=1)
-            sums |= {band: mean * part_clear for band, mean in self._reflectance(passes.circumstances).items()}
+            sums |= {
+                band: mean * part_clear for band, mean in self._reflectance(passes.circumstances).items()
+            }
         return sums
 
     def fit(self, sums: Sums, is_seen: np.ndarray) -> PartDays:
@@ -178,7 +185,12 @@ def _add_values(
 
 @kernel
 def _add_flags(
-    mapped: np.ndarray, flags: np.ndarray, is_water: np.ndarray, members: np.ndarray, bounds: np.ndarray, areas: np.ndarray
+    mapped: np.ndarray,
+    flags: np.ndarray,
+    is_water: np.ndarray,
+    members: np.ndarray,
+    bounds: np.ndarray,
+    areas: np.ndarray,
 ) -> np.ndarray:
     """Each part's FLAG_SUMS."""
     out = np.empty((4, len(flags), len(bounds) - 1), np.float32)
@@ -251,7 +263,9 @@ def zone_table(
     names: Sequence[str], regions: Sequence[PartDays], dates: pd.DatetimeIndex, *, from_cube: bool
 ) -> pd.DataFrame:
     """Join the regions' parts, whose days run in order. A zone without water has rows without values."""
-    columns = dict.fromkeys(("mean", "min", "max", "valid_fraction", "bloom_extent"), np.empty((len(dates), 0)))
+    columns = dict.fromkeys(
+        ("mean", "min", "max", "valid_fraction", "bloom_extent"), np.empty((len(dates), 0))
+    )
     present = np.empty(0, int)
     if regions:
         present, columns = _joined(regions, from_cube)
@@ -275,7 +289,9 @@ def _joined(regions: Sequence[PartDays], from_cube: bool) -> tuple[np.ndarray, S
     def joined(name: str, function: np.ufunc = np.add) -> np.ndarray:
         return function.reduceat(parts(name), starts, axis=1)
 
-    seen, water, whole = np.hstack([(own.seen, own.water, own.whole) for own in regions]).take(by_zone, axis=1)
+    seen, water, whole = np.hstack([(own.seen, own.water, own.whole) for own in regions]).take(
+        by_zone, axis=1
+    )
     expected = _expected_areas(parts("total"), parts("expected"), seen, np.append(starts, len(zones)))
     clear = joined("clear")
     fraction = np.minimum(clear / np.maximum(np.add.reduceat(water, starts), 1e-30), 1).round(5)

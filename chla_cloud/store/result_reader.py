@@ -61,7 +61,9 @@ class Results:
         self.digest: str = about["digest"]
         self.settings = AnalysisSettings(**about["settings"])
         self.days = pd.DatetimeIndex(about["days"], name="time")
-        self.claims: dict[str, dict[str, Any]] = about.get("claims", {})  # of the model, by the cube's identity
+        self.claims: dict[str, dict[str, Any]] = about.get(
+            "claims", {}
+        )  # of the model, by the cube's identity
         self.windows = [
             (slice(top, bottom), slice(left, right)) for top, left, bottom, right in about["windows"]
         ]

@@ -111,7 +111,9 @@ class Raster:
     def decode(self, stored: StoredObject, chunks: Sequence[ChunkPixels], out: np.ndarray) -> None:
         """Into (layer, pixel)."""
         buffer = np.empty((len(out), math.prod(self.chunk)), self.dtype)
-        for chunk, content in zip(chunks, self._contents(stored, [own.number for own in chunks]), strict=True):
+        for chunk, content in zip(
+            chunks, self._contents(stored, [own.number for own in chunks]), strict=True
+        ):
             if content is not None:
                 _decompress(content, buffer)
                 _copy_pixels(_words(buffer), chunk.offsets, _words(out), chunk.positions)
