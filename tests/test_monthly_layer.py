@@ -246,7 +246,7 @@ def test_scattered_ponds_share_their_files_and_keep_their_own_columns(tmp_path):
     assert zones.water_km2[4] == pytest.approx(9 * 0.02**2, rel=0.01)
     assert (zones.Mean_own.tolist(), set(zones.county), set(zones.fid)) == ([*range(6)], {"Łódź"}, {"x"})
     assert zones.trophic_state[:3].tolist() == ["mesotrophic", "eutrophic", "eutrophic"]
-    assert shapely.equals_exact(zones.geometry.values, shapes, 1e-9).all()
+    assert shapely.hausdorff_distance(zones.geometry.values, shapes).max() < 1e-9
 
 
 def test_regions_follow_the_water():
