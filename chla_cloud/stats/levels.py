@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
 
 MIN_SAMPLES = 10
 MIN_PLACES = 3
@@ -51,6 +50,8 @@ class Levels:
 
     def chance_above(self, mapped: ArrayLike, limit: float) -> np.ndarray:
         """The share of those samples that would exceed a limit."""
+        from scipy.special import ndtr  # mapping starts sooner without it
+
         mean = self.mean(mapped)
         if not self.spread:
             return np.where(np.isnan(mean), np.nan, mean > limit)
