@@ -245,3 +245,10 @@ def test_a_table_carries_its_model_and_samples():
     expected = cc.zone_trends(table, model=model, samples=samples)
     assert expected.rests_on[0] == "satellite and samples"
     pd.testing.assert_frame_equal(cc.zone_trends(with_evidence(table, model, samples)[::-1]), expected)
+
+
+def test_samples_add_few_false_trends():
+    series, measured = (simulated_series(96, 1000, seed=seed) for seed in (1, 2))
+    zones = cc.zone_trends(many(series), samples=many(measured).rename(columns={"mean": "chla"}))
+    assert zones.verdict.isin(["rising", "falling"]).mean() < 0.01
+    assert (zones.field_p_value < 0.05).mean() == pytest.approx(0.05, abs=0.02)

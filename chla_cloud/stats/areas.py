@@ -13,7 +13,18 @@ from chla_cloud.stats.trend import CLASSES
 
 
 def class_areas(trend: xr.Dataset) -> pd.DataFrame:
-    """Each class's km² and share of the pixels with data, and the km² that false-discovery control leaves."""
+    """The area of each trend class.
+
+    Parameters
+    ----------
+    trend
+        What `cc.trend` gave for a map, or a job's `trend.zarr`.
+
+    Returns
+    -------
+    A row for each class: `area_km2`, its `share` of the pixels with data, and `area_after_fdr_km2`. Among
+    many pixels some are significant by chance; that last is the part with q under 0.1, and the one to quote.
+    """
     row, _ = spatial_dims(trend)
     per_pixel = xr.DataArray(Geography.of(trend.trend_class).areas[:, 0], dims=row)
     masks = [(trend.trend_class == value) & (trend.n > 0) for value in range(len(CLASSES))]

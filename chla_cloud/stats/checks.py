@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
 
 from chla_cloud.stats.response import Response
-from chla_cloud.stats.year_effects import anomalies, detrended, fit_years, yearly_trend
+from chla_cloud.stats.year_effects import anomalies, detrended, fit_years, regress, yearly_trend
 from chla_cloud.stats.zone_months import ZoneMonths
 
 LEVEL = 0.05
@@ -182,21 +181,3 @@ def _possible_steps(days: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
         for name in names if len(names) > 2 else names[1:]:
             words = f"passes of {name}" if column == "platform" else f"version {name} of the mapping method"
             yield words, np.array([name in own for own in labels])[codes]
-
-
-def regress(
-    target: np.ndarray, term: np.ndarray, seen: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each series' coefficient, with its error and p widened for persistence. Both are `detrended` months."""
-    count, squares = np.maximum(seen.sum(axis=1), 4), np.maximum((term**2).sum(axis=1), 1e-20)
-    coefficient = (target * term).sum(axis=1) / squares
-    left = target - coefficient[:, None] * term
-    variance = np.maximum((left**2).sum(axis=1) / (count - 3), 1e-14)
-    neighbours = np.maximum((seen[:, 1:] & seen[:, :-1]).sum(axis=1), count / 2)
-    # Fitting takes some persistence out of what is left; the second term puts it back.
-    persistence = np.clip(
-        (left[:, 1:] * left[:, :-1]).sum(axis=1) / neighbours / variance + 4 / count, 0, 0.9
-    )
-    effective = (1 - persistence) / (1 + persistence)
-    error = np.sqrt(variance / effective / squares)
-    return coefficient, error, 2 * stdtr(np.maximum((count - 3) * effective, 2), -np.abs(coefficient) / error)

@@ -42,14 +42,34 @@ def trend(
 ) -> xr.Dataset:
     """Sen's slope a year and a Mann-Kendall test along `time`. Lazy in, lazy out.
 
-    `seasonal` compares each month's median with the same month of other years, and allows for
-    the correlation between months; `seasonal-independent` does not allow for it. `original` compares
-    every pair of dates, as the Beibu Gulf study does. Both of those report too many trends.
+    This is the plain statistic of the array. A model shows only a part of real change, so pass the
+    trend of a mapped cube through `in_field_terms` before you quote a rate.
 
-    `step` takes medians first: monthly, quarterly or yearly. `auto` is passes for `original`, and
-    else months, or quarters where months are too sparse. `classes` are the limits of `trend_class`
-    in % a year. A pixel with values in fewer than `min_years` calendar years gets NaN.
+    Parameters
+    ----------
+    values
+        With a `time` dimension of dates, and any others. Gaps are NaN, and are never filled.
+    method
+        `seasonal` compares each month's median with the same month of other years, and allows for the
+        correlation between months; `seasonal-independent` does not allow for it. `original` compares
+        every pair of dates, as the Beibu Gulf study does. Both of those report too many trends.
+    step
+        Takes `monthly`, `quarterly` or `yearly` medians first. `auto` is `passes` for `original`, and
+        else months, or quarters where months are too sparse.
+    alpha
+        The test's level. Intervals are at `1 - alpha`.
+    classes
+        The limits of `trend_class`, in % a year.
+    min_years
+        A pixel with values in fewer calendar years gets NaN.
 
+    Returns
+    -------
+    `slope` and `percent_per_year` with their intervals, `p_value`, `q_value`, `trend_class` and the
+    counts. docs/trends.md describes them.
+
+    Examples
+    --------
     >>> time = pd.date_range("2015-01-01", periods=120, freq="MS")
     >>> chla = xr.DataArray(2 * 1.06 ** (np.arange(120) / 12), {"time": time})
     >>> result = trend(chla)

@@ -26,7 +26,6 @@ from chla_cloud.stats.field_terms import (
     RATES,
     UNMEASURED,
     field_rates,
-    log_change,
 )
 from chla_cloud.stats.response import Response
 from chla_cloud.stats.trend import MIN_YEARS, MONTHS_IN, check_test
@@ -43,8 +42,9 @@ class Finding(NamedTuple):
     """What one source says of a zone."""
 
     verdict: str
-    cause: str
     reason: str
+    cause: str = ""  # why it is not firm
+    rests_on: str = ""  # if it is
 
 
 def zone_trends(
@@ -104,12 +104,11 @@ def zone_trends(
 
     zones, names = pd.factorize(table.zone, use_na_sentinel=False)
     satellite, findings = _satellite(table, zones, len(names), test, response, months)
-    result = satellite.assign(zone=np.asarray(names), rests_on=np.where(satellite.n > 0, "satellite", ""))
+    result = satellite.assign(zone=np.asarray(names))
     if samples is not None and len(samples):
         result, findings = _with_samples(result, findings, samples, test)
 
     result[list(Finding._fields)] = pd.DataFrame(findings).astype(str)
-    result.loc[~result.verdict.isin(FIRM), "rests_on"] = ""
     result["indicative"] = bool(standing and not standing.calibrated) & ~result.rests_on.str.contains(
         "samples"
     )
@@ -130,6 +129,8 @@ def _satellite(
 ) -> tuple[pd.DataFrame, list[Finding]]:
     """The figures and the finding of each zone's mapped series."""
     times = pd.DatetimeIndex(table.time)
+    if times.hasnans:
+        raise InputError(f"{times.isna().sum()} rows of the table have no time. Give them one, or drop them.")
     values = table["mapped_mean" if "mapped_mean" in table else "mean"].to_numpy(float, na_value=np.nan)
     places = ZoneMonths.of(zones, times, count)
     used = np.isfinite(values) & np.isin(places.months % 12 + 1, months)
@@ -152,7 +153,7 @@ def _satellite(
 
     findings = [_finding(zone, test) for zone in result.itertuples()]
     result["looks"] = [finding.verdict for finding in findings]
-    margin = float(log_change(np.float64(test.stable))) * (response.slope if response else 1)
+    margin = np.log1p(test.stable / 100) * (response.slope if response else 1)
     checks = Checks(table[used], places, logs, result.looks.eq("stable").to_numpy(), margin, response)
     doubts: dict[int, list[Doubt]] = defaultdict(list)
     for doubt in checks.doubts():
@@ -160,7 +161,7 @@ def _satellite(
             doubts[doubt.zone].append(doubt)
     for zone, own in doubts.items():
         reason = f"it looks {findings[zone].verdict}, but {'; '.join(doubt.words for doubt in own)}"
-        findings[zone] = Finding("inconclusive", own[0].cause, reason)
+        findings[zone] = Finding("inconclusive", reason, own[0].cause)
     result["checks"] = [
         ", ".join(name for name, ran in checks.ran.items() if ran[zone]) for zone in range(count)
     ]
@@ -179,33 +180,32 @@ def _above_zero(values: np.ndarray, zones: np.ndarray, count: int) -> np.ndarray
 def _finding(zone: Any, test: ZoneTest) -> Finding:
     """From a row of figures, before the checks."""
     if not zone.n:
-        return Finding("too little data", Cause.NO_WATER, "no water was seen clear")
+        return Finding("too little data", "no water was seen clear", Cause.NO_WATER)
     if np.isnan(zone.p_value):
         found = f"{_counted(zone.n, 'value')} in {_counted(zone.n_years, 'year')}"
-        return Finding("too little data", Cause.SHORT_RECORD, f"too few years or passes for a trend: {found}")
+        return Finding("too little data", f"too few years or passes for a trend: {found}", Cause.SHORT_RECORD)
     if np.isnan(zone.percent_per_year):
-        return Finding("inconclusive", Cause.CANNOT_FOLLOW, CANNOT_FOLLOW)
+        return Finding("inconclusive", CANNOT_FOLLOW, Cause.CANNOT_FOLLOW)
 
     figures = f"it changes by {_rate_in_words(zone)}"
-    season = f"{zone.moving_season} changes by {zone.season_percent_per_year:+z.1f}% a year"
     within = -test.stable <= zone.percent_low and zone.percent_high <= test.stable
-    mean_moves = abs(zone.yearly_mean) > test.stable
-    if within and not zone.moving_season and not mean_moves:
-        return Finding("stable", "", f"{figures}, within {test.stable:g}%")
     if zone.moving_season:
-        figures += f", and {season}"
-    elif within:
+        figures += f", and {zone.moving_season} changes by {zone.season_percent_per_year:+z.1f}% a year"
+    elif within and abs(zone.yearly_mean) > test.stable:
         figures += f", and the yearly mean by {zone.yearly_mean:+z.1f}% a year"
+    elif within:
+        return Finding("stable", f"{figures}, within {test.stable:g}%", rests_on="satellite")
+
     if zone.p_value < test.alpha and zone.q_value < max(MAX_Q, test.alpha):
-        return Finding("rising" if zone.percent_per_year > 0 else "falling", "", figures)
+        return Finding("rising" if zone.percent_per_year > 0 else "falling", figures, rests_on="satellite")
     if within:
-        return Finding("inconclusive", Cause.SEASON, figures)
+        return Finding("inconclusive", figures, Cause.SEASON)
     if zone.p_value < test.alpha:
         return Finding(
-            "inconclusive", Cause.MANY_ZONES, f"{figures}, which among so many zones may be chance"
+            "inconclusive", f"{figures}, which among so many zones may be chance", Cause.MANY_ZONES
         )
     limit = f"the record can only show {zone.detectable_percent_per_year:.1f}% a year or more"
-    return Finding("inconclusive", Cause.NOISE, f"{figures}; {limit}")
+    return Finding("inconclusive", f"{figures}; {limit}", Cause.NOISE)
 
 
 def _with_samples(
@@ -220,34 +220,42 @@ def _with_samples(
     field = test.by_years(logs, MONTHS, kept).join(test.parts_of_the_year(logs, None))
     rates = field_rates(*field[list(RATES)].to_numpy().T, response=None, alpha=test.alpha)
     field["detectable_percent_per_year"] = rates[-1]
-    throughout = spans + 1 >= np.maximum(SAMPLED_SHARE * result.n_years.to_numpy(), test.min_years)
+    field["throughout"] = spans + 1 >= np.maximum(SAMPLED_SHARE * result.n_years, test.min_years)
 
-    findings, rests_on = findings.copy(), result.rests_on.to_numpy(object, copy=True)
-    tested = field.p_value.notna()
-    for sampled, mapped in zip(field[tested].itertuples(), result[tested].itertuples(), strict=True):
-        zone = sampled.Index
-        own, satellite = _finding(sampled, test), findings[zone]
-        if own.verdict == "stable" and mapped.moving_season and mapped.looks == satellite.verdict:
-            own = Finding("inconclusive", Cause.SEASON, own.reason)  # a few samples a year can miss a season
-        apart = sampled.percent_high < mapped.percent_low or sampled.percent_low > mapped.percent_high
-        if own.verdict in FIRM and throughout[zone]:
-            if own.verdict == satellite.verdict:
-                rests_on[zone] = "satellite and samples"
-                reason = f"{satellite.reason}; the samples agree, at {_rate_in_words(sampled)}"
-            else:
-                rests_on[zone] = "samples"
-                reason = f"by the samples, {own.reason}; by the satellite alone, {satellite.reason}"
-            findings[zone] = Finding(own.verdict, "", reason)
-        elif satellite.verdict in FIRM and own.verdict != satellite.verdict and apart:
-            reason = (
-                f"it looks {satellite.verdict}, but the field samples disagree, at {_rate_in_words(sampled)}"
-            )
-            findings[zone] = Finding("inconclusive", Cause.SAMPLES, reason)
+    findings, tested = findings.copy(), field.p_value.notna()
+    for zone, sampled, mapped in zip(
+        np.flatnonzero(tested), field[tested].itertuples(), result[tested].itertuples(), strict=True
+    ):
+        findings[zone] = _weighed(findings[zone], mapped, sampled, test)
 
-    result = result.assign(rests_on=rests_on).join(field[[*PERCENTS, "p_value"]].add_prefix("field_"))
-    decided = [*FIELD_RATES, "moving_season", "season_percent_per_year"]
-    result.loc[rests_on == "samples", decided] = field.loc[rests_on == "samples", decided]
+    result = result.join(field[[*PERCENTS, "p_value"]].add_prefix("field_"))
+    decided = np.array([finding.rests_on == "samples" for finding in findings])
+    result.loc[decided, list(FIELD_RATES)] = field[list(FIELD_RATES)]
+    season = ["moving_season", "season_percent_per_year"]
+    result.loc[decided & field.moving_season.ne(""), season] = field[season]
     return result, findings
+
+
+def _weighed(satellite: Finding, mapped: Any, sampled: Any, test: ZoneTest) -> Finding:
+    """From the satellite's finding, and the rows of figures of both."""
+    own, rate = _finding(sampled, test), _rate_in_words(sampled)
+    # A few samples a year can miss a season that the satellite sees move.
+    misses_season = own.verdict == "stable" and mapped.moving_season and mapped.looks == satellite.verdict
+    if own.verdict in FIRM and sampled.throughout and not misses_season:
+        if own.verdict == satellite.verdict:
+            reason = f"{satellite.reason}; the samples agree, at {rate}"
+            return Finding(own.verdict, reason, rests_on="satellite and samples")
+        reason = f"by the samples, {own.reason}; by the satellite alone, {satellite.reason}"
+        return Finding(own.verdict, reason, rests_on="samples")
+
+    if sampled.throughout and not misses_season:
+        disagree = not sampled.percent_low <= mapped.percent_per_year <= sampled.percent_high
+    else:  # other years or seasons may have had another trend
+        disagree = sampled.percent_high < mapped.percent_low or sampled.percent_low > mapped.percent_high
+    if disagree and satellite.verdict in FIRM and own.verdict != satellite.verdict:
+        reason = f"it looks {satellite.verdict}, but the field samples disagree, at {rate}"
+        return Finding("inconclusive", reason, Cause.SAMPLES)
+    return satellite
 
 
 def _notes(result: pd.DataFrame, standing: Standing | None) -> pd.Series:

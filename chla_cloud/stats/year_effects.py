@@ -116,3 +116,21 @@ def detrended(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     years, values = (seen * (part - part.sum(axis=1, keepdims=True) / count) for part in (years, values))
     slope = (years * values).sum(axis=1) / np.maximum((years**2).sum(axis=1), 1e-30)
     return values - slope[:, None] * years, slope
+
+
+def regress(
+    target: np.ndarray, term: np.ndarray, seen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each series' coefficient, with its error and p widened for persistence. Both are `detrended` months."""
+    count, squares = np.maximum(seen.sum(axis=1), 4), np.maximum((term**2).sum(axis=1), 1e-20)
+    coefficient = (target * term).sum(axis=1) / squares
+    left = target - coefficient[:, None] * term
+    variance = np.maximum((left**2).sum(axis=1) / (count - 3), 1e-14)
+    neighbours = np.maximum((seen[:, 1:] & seen[:, :-1]).sum(axis=1), count / 2)
+    # Fitting takes some persistence out of what is left; the second term puts it back.
+    persistence = np.clip(
+        (left[:, 1:] * left[:, :-1]).sum(axis=1) / neighbours / variance + 4 / count, 0, 0.9
+    )
+    effective = (1 - persistence) / (1 + persistence)
+    error = np.sqrt(variance / effective / squares)
+    return coefficient, error, 2 * stdtr(np.maximum((count - 3) * effective, 2), -np.abs(coefficient) / error)
