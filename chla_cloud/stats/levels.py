@@ -89,15 +89,28 @@ def measure_levels(held_out: pd.DataFrame) -> Levels | None:
     counts = np.bincount(places)
     factors = np.bincount(places, measured) / np.bincount(places, shaped)
     factor = np.quantile(factors, 0.5, weights=np.sqrt(counts), method="inverted_cdf")
-    errors = np.log(measured / shaped)
-    within = errors - (np.bincount(places, errors) / counts)[places]
-    freedom = len(rows) - len(counts)
-    spread = np.sqrt(within @ within / freedom) if freedom >= MIN_SAMPLES / 2 else errors.std()
-    return Levels(float(factor), exponent, float(spread), float(np.quantile(mapped, 0.9)), len(rows))
+    spread = _spread(np.log(shaped), np.log(measured), places)
+    return Levels(float(factor), exponent, spread, float(np.quantile(mapped, 0.9)), len(rows))
 
 
 def _codes(rows: pd.DataFrame, column: str) -> np.ndarray | None:
     return pd.factorize(rows[column], use_na_sentinel=False)[0] if column in rows else None
+
+
+def _spread(expected: np.ndarray, measured: np.ndarray, places: np.ndarray) -> float:
+    """From logarithms. Only the samples above their place's middle count: very low ones say nothing of blooms."""
+    logs = pd.DataFrame({"expected": expected, "measured": measured, "error": measured - expected})
+    is_well_sampled = np.bincount(places)[places] >= MIN_SAMPLES
+    if not is_well_sampled.any():
+        return _spread(expected, measured, np.zeros_like(places))
+    logs = logs[is_well_sampled]
+    by_place = logs.groupby(places[is_well_sampled])
+    variance = 2 * np.square((logs.error - by_place.error.transform("median")).clip(lower=0)).mean()
+    if places.any() and variance:
+        # Within one water much of a general model's variation is noise, which already widens its map.
+        within = (logs - by_place.transform("mean")).var()
+        variance *= np.clip((within.measured - within.expected) / within.error, 0.25, 1)
+    return float(np.sqrt(variance))
 
 
 def _exponent(mapped: np.ndarray, measured: np.ndarray, dates: np.ndarray) -> float:
