@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BASE := .venv-base
 TEST := .venv
-BENCHMARKS := trees map_process map_models map_remote map_paths scaling planning small_jobs matchups model_paths \
-	trends analysis analysis_paths accuracy cnn
+BENCHMARKS := trees map_process map_models map_providers map_paths scaling planning small_jobs matchups model_paths \
+	trends replay replay_job analysis analysis_paths accuracy cnn
 
 .PHONY: demo test test-slow bench lock
 

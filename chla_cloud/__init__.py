@@ -11,6 +11,7 @@ _HOMES = {
     "InputError": "errors",
     "Job": "job.job",
     "Model": "models.model",
+    "Response": "stats.response",
     "UnfinishedError": "errors",
     "analyse": "products.analysing",
     "anomalies": "stats.reductions",
@@ -20,6 +21,7 @@ _HOMES = {
     "explain": "models.studies.explanation",
     "export": "report.export",
     "fill_gaps": "stats.fill",
+    "in_field_terms": "stats.trend",
     "load_model": "models.model_files",
     "map": "products.chain",
     "matchups": "products.calibration_commands",
@@ -39,7 +41,7 @@ _HOMES = {
     "validate": "products.validating",
     "write_demo": "demo.project",
     "write_report": "products.reporting",
-    "zonal": "stats.zonal",
+    "zonal": "products.zone_days",
     "zone_trends": "stats.verdicts",
 }
 __all__ = list(_HOMES)

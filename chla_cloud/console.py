@@ -6,9 +6,6 @@ import pandas as pd
 
 from chla_cloud.imagery.grid import plan_grid
 from chla_cloud.sources.listing import Listing
-from chla_cloud.store.csv_files import read_table
-from chla_cloud.store.places import Place
-from chla_cloud.store.zarr_layout import CLASS_AREAS, TREND, ZONE_TRENDS, open_store
 
 ZONES_SHOWN = 20
 
@@ -28,29 +25,6 @@ def describe_search(listing: Listing) -> tuple[dict[str, Any], str]:
         f"{summary['pixels'] / 1e6:,.1f} million over all passes, before land and cloud are skipped.",
     ]
     return summary, "\n".join(lines)
-
-
-def describe_trends(output: Place, verdicts: pd.DataFrame) -> str:
-    areas = read_table(output / CLASS_AREAS)
-    lines = [comment] if (comment := open_store(output / TREND).attrs.get("comment")) else []
-    if areas.area_km2[1:].sum():
-        shown = areas[areas.share >= 0.005]
-        lines.append(
-            "Pixels: "
-            + ", ".join(
-                f"{row.trend_class.replace('_', ' ')} {row.area_km2:,.1f} km²" for row in shown.itertuples()
-            )
-            + "."
-        )
-    if significant := areas.area_km2[2:].sum():
-        left = areas.area_after_fdr_km2.sum() / significant
-        lines.append(f"False-discovery control leaves {left:.0%} of the significant area.")
-    lines += [
-        f"{row.zone}: {row.verdict.upper()}; {row.reason}." for row in verdicts[:ZONES_SHOWN].itertuples()
-    ]
-    if len(verdicts) > ZONES_SHOWN:
-        lines.append(f"{ZONE_TRENDS} has the other {len(verdicts) - ZONES_SHOWN} zones.")
-    return "\n".join(map(str, lines))
 
 
 def describe_status(state: dict[str, Any]) -> str:

@@ -64,6 +64,8 @@ def recognised_files(folder: Place, name: str) -> set[str]:
 def _is_ours(folder: Place, path: str) -> bool:
     if is_zarr(path):
         return bool(store_is_ours(folder / path))
+    if path == "zones.gpkg":
+        return b"detectable_percent_per_year" in ((folder / path).read() or b"")
     beginning = ((folder / path).read() or b"")[:1000]
     return path in BEGINNINGS and bool(re.search(BEGINNINGS[path], beginning))
 
