@@ -1,206 +1,211 @@
-"""Which column holds what, from the names that agencies use and the user's `columns`."""
+"""Which column holds what: by the user's `columns`, by the agency's file, by common names, and by its looks."""
 
 import re
-import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass
-
-import pandas as pd
+from collections.abc import Iterable, Mapping, Sequence
+from typing import get_args
 
 from chla_cloud.errors import InputError, suggest
+from chla_cloud.field.agency import Agency, Role, agency_of, shipped_agencies
+from chla_cloud.field.header_words import is_about_a_value
+from chla_cloud.field.layout import Layout, Places
+from chla_cloud.field.lookalikes import place_lookalikes
 from chla_cloud.field.sheets import Sheet
 from chla_cloud.field.values import unit_factor, unit_in
+from chla_cloud.field.wording import is_header, key, name_rank, without_brackets, words
+from chla_cloud.job.quantities import Quantity
 
 Columns = Mapping[str, str | int]
 
 # Patterns for a header's letters and digits, the most trusted first.
 NAMES: dict[str, tuple[str, ...]] = {
     "station": (
-        "(monitoring)?locationidentifier|lieudesurveillanceidentifiant|idlieu",
-        "(monitoring|sampling|sample)?(station|site|stn|sta)(id|code|no|number)?|站点|站位|站号|estacion",
-        "(monitoring|sampling)?(station|site|location|point|buoy)(id|code|name)?|waterstati",
+        "(monitoring|sampling|sample|id|cod|code|codigo)?(station|site|stn|sta|estacion|estacao|stazione|messstelle)"
+        "(id|identifier|code|no|number)?|站点|站位|站号",
+        "(monitoring|sampling|sample)?(station|site|location|point|buoy)(id|identifier|code|name)?|waterstati",
         "name|lake(name)?",
     ),
     "date": (
-        "activitystartdate|passagedate",
         "(sample|sampling|collection|collected|visit|obs|start|local)?"
         "(dates?|date(and)?time|timestamp)(local|utc|gmt|sampled|collected|stamp)?",
-        "dateof(sampling|sample|collection)|sampled(on|at)?|datum|fecha|data|(采样|监测)?日期",
+        "dateof(sampling|sample|collection)|sampled(on|at)?|datum|fecha|data|dato|(采样|监测)?日期",
     ),
     "time": (
-        "activitystarttime(time)?|passageheure",
         "(sample|sampling|collection|start|local|utc)?time(local|utc|gmt|ofday)?|heure|hora|(uhr)?zeit|(采样|监测)?时间",
     ),
-    "timezone": ("activitystarttimetimezone(code)?", "timezone(code)?|tz(cd)?|utcoffset"),
+    "timezone": ("timezone(code)?|tz(cd)?|utcoffset",),
     "year": ("year|yr|yyyy",),
     "month": ("month|mon",),
     "day": ("day",),
     "lon": (
         "pointlon",
-        "activitylocationlongitude(measure)?",
-        "(station|site|location|sample|gps|decimal|dec)?(longitude?|long?|lng)"
+        "(station|site|location|sample|gps|decimal|dec)?(longitud(e|ine)?|long?|lng)"
         "(measure|dd|deg|degrees|decimal|e|east|w|west|wgs84)?|经度",
-        "x",
+        ".*eastings?m?|east|utm(x|e|east)|rechtswert",
+        "(point|coord)?x(coord(inate)?|utm|m)?",
     ),
     "lat": (
         "pointlat",
-        "activitylocationlatitude(measure)?",
-        "(station|site|location|sample|gps|decimal|dec)?(latitude?|lat)"
+        "(station|site|location|sample|gps|decimal|dec)?(latitud(e|ine)?|lat)"
         "(measure|dd|deg|degrees|decimal|n|north|s|south|wgs84)?|纬度",
-        "y",
+        ".*northings?m?|north|utm(y|n|north)|hochwert",
+        "(point|coord)?y(coord(inate)?|utm|m)?",
     ),
-    "parameter": (
-        "(result)?characteristic(name)?|resultatlibelleparametre|resultatcodeparametre",
-        "(parameter|parametre|param|variable|analyte|determinand)(name|label)?",
+    "crs": ("epsg(code)?|crs|srid",),
+}
+# For a role that no name above fills: a word that its header holds, and words that it must not.
+HINTS = {
+    "date": (
+        r"date|datetime|timestamp|fecha|\w*datum|dt",
+        r"analy|lab|end|receiv|creat|modif|updat|report|enter|horiz|vert",
     ),
-    "chla": ("resultmeasure(value)?|resultatvaleurdelamesure", "(result)?value|result|valeur|concentration"),
-    "unit": (
-        "resultmeasure(measure)?unit(code)?|resultatsymboleunitedemesure.*",
-        "(result|value|chla?|chlorophylla?)?(units?|unite|uom)",
+    "time": (
+        r"time|tm|heure|hora|\w*zeit|\w*tijd",
+        r"analy|lab|end|receiv|creat|modif|updat|zone|date|stamp|hold|tide|ref",
     ),
-    "depth": (
-        "(activity|result)depthheightmeasure(measurevalue)?|prelevementimmersion",
-        "(sample|sampling|sensor)depth(m|ft|cm)?",
-        "depth(m|ft|cm|meters|metres|feet)?|profondeur|profundidad|tiefe|(采样)?深度",
-        "activitybottomdepthheightmeasuremeasurevalue|prelevementimmersionmax",
-    ),
-    "depth_unit": (
-        "(activity|result)depthheightmeasure(measure)?unit(code)?|prelevementsymboledelunitedimmersion",
-        "depthunits?",
-        "activitybottomdepthheightmeasuremeasureunitcode",
-    ),
-    "layer": ("activityrelativedepthname|prelevementniveau|(water|depth|sample)?layer|depthcategory|层次",),
-    "quality": (
-        "resultdetectioncondition(text)?|(result)?measurequalifiercode|resultstatusidentifier",
-        "activitytypecode|resultatniveaudequalite",
-        "(chla?|chlorophylla?|result)?(quality(flag|code)?|qc(flag)?|flag|qualifier|remarkcode|censored)",
-    ),
-    "limit": ("detectionquantitationlimitmeasuremeasurevalue|detectionlimit(measurea)?|mdl|lod",),
-    "limit_unit": ("detectionquantitationlimitmeasuremeasureunitcode|detectionlimitmeasureunita",),
+    "timezone": (r"time zone|tz", r"analy|lab|end"),
+    "station": (r"(station|site|location|point) (id|identifier|code|number|no|name)", r"type|parent"),
+    "lon": (r"lon|long|longitude?", r"end|term|name|min|sec"),
+    "lat": (r"lat|latitude?", r"end|name|min|sec"),
 }
 STATIONS_ROLES = {"stations_id": "station", "stations_lon": "lon", "stations_lat": "lat"}
 PATTERNS = {role: [re.compile(name) for name in names] for role, names in NAMES.items()}
-CHLOROPHYLL = re.compile(r"(?<![a-z])t?(chl(or(o(ph[yi]ll?e?)?)?)?|clorofill?a)a?(?![a-z])|叶绿素")
-NOT_CHLA = re.compile(
-    r"\b(b|c\d?|d|ratio|flag|qc|quality|qualifier|units?|sd|std|stdev|error|method|limit|log\d*|ln|depth)\b"
-    r"|^ph(a?e)o|素b|素c"
-)
+MERE_CLOCK = re.compile(r"(?i)\D*|\d\d?[:h.]?\d\d(:\d\d)?\s*([ap]m)?")
 
 
 class UnplacedError(InputError):
-    """A table lacks a column that is needed. Other sheets of its file may still hold the data."""
+    """A table lacks a column that the user named. Other sheets of its file may still hold the data."""
 
 
-def words(text: str) -> str:
-    """Lower case, without accents or punctuation.
-
-    >>> words("Résultat : Code_paramètre")
-    'resultat code parametre'
-    """
-    plain = "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
-    return re.sub(r"[\W_]+", " ", plain.casefold()).strip()
-
-
-def _key(header: str, *, bare: bool = False) -> str:
-    return words(re.sub(r"[(\[（].*", "", header) if bare else header).replace(" ", "")
-
-
-def chla_rank(name: str) -> int:
-    """0 for another quantity; of two measures of one sample, the higher rank is kept.
-
-    >>> [chla_rank(name) for name in ("Chlorophyll b", "Chl (probe)", "Chl-a, uncorrected", "CHLOROA")]
-    [0, 1, 2, 3]
-    """
-    text = words(re.sub(r"(?i)(?<=[la])(?=[uµμm]g|rfu)|(?<=chla)", " ", name)).replace("α", "a")
-    if not CHLOROPHYLL.search(text) or NOT_CHLA.search(text):
-        return 0
-    if re.search("probe|fluo|sonde|sensor|situ", text):
-        return 1
-    if "uncorrected" in text:
-        return 2
-    return 4 if re.search("corrected|free of", text) else 3
-
-
-def check_roles(columns: Columns) -> None:
-    roles = [*NAMES, *STATIONS_ROLES]
+def given_roles(columns: Columns, quantity: Quantity) -> dict[str, str | int]:
+    """The user's `columns` for the samples, in which the quantity's name stands for the value."""
+    roles = [quantity.name if role == "value" else role for role in get_args(Role)] + list(STATIONS_ROLES)
     for role in columns:
         if role not in roles:
             raise InputError(f"'{role}' in `columns` is not a role. {suggest(str(role), roles)}")
+    return {
+        "value" if role == quantity.name else role: name
+        for role, name in columns.items()
+        if role not in STATIONS_ROLES
+    }
 
 
-def header_score(row: list[str], columns: Columns) -> int:
+def header_score(row: Sequence[str], given: Columns, own: Sequence[Agency], quantity: Quantity) -> int:
     """How many roles the cells of a row name."""
-    keys = {_key(cell, bare=True) for cell in row if len(cell) < 80}
-    given = {_key(name, bare=True) for name in columns.values() if isinstance(name, str)}
-    known = sum(any(p.fullmatch(key) for p in patterns for key in keys) for patterns in PATTERNS.values())
-    return known + len(keys & given)
+    titles = [cell for cell in set(row) if len(cell) < 80 and re.search(r"[^\W\d]", cell)]
+    keys = {key(without_brackets(title)) for title in titles}
+    roles = {
+        role for role, patterns in PATTERNS.items() if any(p.fullmatch(k) for p in patterns for k in keys)
+    }
+    for agency in (*own, *shipped_agencies()):
+        roles |= {role for role, names in agency.columns.items() if not keys.isdisjoint(map(key, names))}
+    roles |= {role for role, name in given.items() if key(without_brackets(str(name))) in keys}
+    if roles and any(name_rank(title, quantity) for title in titles):
+        roles.add("value")
+    return len(roles)
 
 
-@dataclass(frozen=True)
-class Layout:
-    """A sheet, and for each role the columns that may hold it, the most trusted first."""
+def place_by_name(sheet: Sheet, given: Columns, own: Sequence[Agency]) -> Layout:
+    """The roles that names alone settle: all that a stations file needs."""
+    agency = agency_of(sheet.header, own)
+    places: Places = {role: [_position(sheet, name)] for role, name in given.items()}
+    named = {place for role in places.values() for place in role}
+    free = {
+        place: title
+        for place, title in enumerate(sheet.header)
+        if title and place not in named and not any(one.ignores(title) for one in own)
+    }
+    stated = {role: _find(names, free) for role, names in agency.columns.items()}
+    stated["quality"] = stated.get("quality", []) + _find(
+        [name for one in agency.flags for name in one.columns], free
+    )
+    for role, found in stated.items():
+        if role in ("quality", "sample_type") or role not in given:
+            places[role] = list(dict.fromkeys(places.get(role, []) + found))
 
-    sheet: Sheet
-    places: dict[str, list[int]]
-
-    def header(self, role: str) -> str:
-        return self.sheet.header[self.places[role][0]] if self.places[role] else ""
-
-    def every(self, role: str) -> list[pd.Series]:
-        return [self.sheet.cells[place].rename(self.sheet.header[place]) for place in self.places[role]]
-
-    def text(self, role: str) -> pd.Series:
-        """The role's column, or blanks."""
-        return next(iter(self.every(role)), pd.Series("", self.sheet.cells.index, dtype=object, name=""))
-
-    def missing(self, what: str, remedy: str) -> UnplacedError:
-        names = [name for name in self.sheet.header if name]
-        listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
-        found = f"Its columns are: {listed}." if names else "It has no header, so number the columns from 1."
-        return UnplacedError(f"Cannot find {what} in {self.sheet.name}. {remedy} {found}")
-
-
-def place_columns(sheet: Sheet, columns: Columns) -> Layout:
-    given = {role: [_position(sheet, role, name)] for role, name in columns.items() if role in NAMES}
-    taken = {places[0] for places in given.values()}
-    keys = {place: _key(name, bare=True) for place, name in enumerate(sheet.header) if place not in taken}
-    places = {
-        role: [place for pattern in patterns for place, key in keys.items() if pattern.fullmatch(key)]
-        for role, patterns in PATTERNS.items()
-    } | given
-    if "chla" not in given and not (places["parameter"] and places["chla"]):
-        # Without a parameter column, "Value" could be anything.
-        places["chla"], places["parameter"] = _chla_column(sheet, list(keys)), []
-    if not places["date"] and not (places["year"] and places["month"] and places["day"]):
-        places["date"], places["time"] = places["time"] or places["day"], []
-    return Layout(sheet, places)
+    free = {place: sheet.header[place] for place in Layout(sheet, agency, places).unused()}
+    for role, patterns in PATTERNS.items():
+        if not places.get(role):
+            keys = {place: key(without_brackets(title)) for place, title in free.items()}
+            places[role] = [place for pattern in patterns for place in keys if pattern.fullmatch(keys[place])]
+            free = {place: title for place, title in free.items() if place not in places[role]}
+    for role, (wanted, unwanted) in HINTS.items():
+        hinted = [
+            place
+            for place, title in free.items()
+            if re.search(rf"\b({wanted})\b", words(title)) and not re.search(rf"\b({unwanted})", words(title))
+        ]
+        if not places[role] and len(hinted) == 1 and _fits(role, sheet, hinted[0], places):
+            places[role] = hinted
+            del free[hinted[0]]
+    return Layout(sheet, agency, places)
 
 
-def _position(sheet: Sheet, role: str, name: str | int) -> int:
+def place_columns(sheet: Sheet, given: Columns, own: Sequence[Agency], quantity: Quantity) -> Layout:
+    """The role of every column of a table of samples."""
+    layout = place_by_name(sheet, given, own)
+    places = layout.places
+    if not layout.is_dated:
+        for role in ("time", "day"):
+            if layout.has(role) and not all(map(MERE_CLOCK.fullmatch, layout.text(role).unique())):
+                places["date"], places[role] = places[role], []
+                break
+    if layout.has("date"):
+        places["year"] = places["month"] = places["day"] = []
+
+    if "value" not in given and not (layout.has("parameter") and layout.has("value")):
+        places["value"] = _column_of_the_quantity(sheet, layout.unused(), quantity)
+    doubts = place_lookalikes(layout, quantity)
+    return Layout(sheet, layout.agency, places, tuple(doubts))
+
+
+def _find(names: Iterable[str], titles: Mapping[int, str]) -> list[int]:
+    """A header that is spelled out comes before one that has more in brackets."""
+    found = []
+    for name in names:
+        exact = [place for place, title in titles.items() if key(title) == key(name)]
+        found += exact or [place for place, title in titles.items() if is_header(name, title)]
+    return found
+
+
+def _fits(role: str, sheet: Sheet, place: int, places: Places) -> bool:
+    texts = [text for text in sheet.cells[place].unique()[:100] if text]
+    if role == "time":
+        return any(":" in text for text in texts)
+    if role == "date":
+        return not all(places[part] for part in ("year", "month", "day")) and not all(
+            map(MERE_CLOCK.fullmatch, texts)
+        )
+    return True
+
+
+def _position(sheet: Sheet, name: str | int) -> int:
     if isinstance(name, int):
         if not 1 <= name <= len(sheet.header):
             raise UnplacedError(
-                f"`columns` puts {role} in column {name}, but {sheet.name} has columns 1 to {len(sheet.header)}."
+                f"`columns` names column {name}, but the table has columns 1 to {len(sheet.header)}."
             )
         return name - 1
-    for spell in (str, _key, lambda header: _key(header, bare=True)):
-        for place, header in enumerate(sheet.header):
-            if header and spell(header) in (name, _key(name)):
-                return place
+    if name and name in sheet.header:
+        return sheet.header.index(name)
+    if key(name) and (found := _find([name], dict(enumerate(sheet.header)))):
+        return found[0]
     remedy = suggest(name, sheet.header) if any(sheet.header) else "It has no header: give column numbers."
-    raise UnplacedError(f"{sheet.name} has no column '{name}', which `columns` gives for {role}. {remedy}")
+    raise UnplacedError(f"It has no column '{name}', which `columns` names. {remedy}")
 
 
-def _chla_column(sheet: Sheet, free: list[int]) -> list[int]:
+def _column_of_the_quantity(sheet: Sheet, free: Iterable[int], quantity: Quantity) -> list[int]:
+    """The best of the columns whose header names it. There are several if none is better than the rest."""
     merits = {
-        place: (unit_factor(unit_in(name) or "ug/L") > 0, chla_rank(name))
-        for place in free
-        if chla_rank(name := sheet.header[place])
-    }
-    best = [place for place, merit in merits.items() if merit == max(merits.values())]
-    if len(best) > 1:
-        names = " and ".join(f"'{sheet.header[place]}' (column {place + 1})" for place in best)
-        raise InputError(
-            f"{sheet.name} has several Chl-a columns: {names}. Choose one with `columns: {{chla: ...}}`."
+        place: (
+            any(re.search(r"\d", text) for text in sheet.cells[place].unique()),
+            unit_factor(unit_in(title, quantity) or quantity.unit, quantity) > 0,
+            rank,
         )
-    return best
+        for place in free
+        if (rank := name_rank(title := sheet.header[place], quantity))
+        and not is_about_a_value(title, quantity)
+    }
+    return [place for place, merit in merits.items() if merit == max(merits.values())]
+
+
+chla_rank = name_rank

@@ -1,13 +1,11 @@
 """A job's `samples`: measurements to match with imagery, or a table that holds its reflectance already."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import pandas as pd
 
 from chla_cloud.field.account import Account
-from chla_cloud.field.ready_made import read_ready_made
-from chla_cloud.field.samples import read_samples
+from chla_cloud.field.sample_files import SampleFiles
 from chla_cloud.job.quantities import CHLA, Quantity
 from chla_cloud.job.sample_settings import SampleSettings
 from chla_cloud.job.sensors import Sensor
@@ -33,9 +31,7 @@ def read_job_samples(
     settings: SampleSettings, sensor: Sensor, quantity: Quantity = CHLA
 ) -> FieldSamples | ReadyMadeTable:
     """Read the files, and log the account of them. A file with the sensor's bands is a ready-made table."""
-    if len(settings.path) == 1 and not settings.columns:
-        ready = read_ready_made(settings.path[0], sensor, settings.dayfirst)
-        if ready is not None:
-            return ReadyMadeTable(ready, Account())
-    table = read_samples(**settings.model_dump())
-    return FieldSamples(table, Account(left_out=Counter(table.attrs["left_out"])))
+    files = SampleFiles(settings, quantity, sensor)
+    if (table := files.ready_made()) is not None:
+        return ReadyMadeTable(table, files.account)
+    return FieldSamples(files.samples(), files.account)

@@ -1,51 +1,54 @@
-"""A table that already holds reflectance beside Chl-a, and so needs no imagery to train on."""
+"""A table that already holds reflectance beside the measurements, and so needs no imagery to train on."""
 
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from chla_cloud.errors import InputError
-from chla_cloud.field.columns import chla_rank
-from chla_cloud.field.sheets import read_sheets
+from chla_cloud.field.layout import Layout
+from chla_cloud.field.readings import Sieve, Sifter
 from chla_cloud.field.times import local_times
-from chla_cloud.field.values import decimal_mark, quantities, unit_factor, unit_in
+from chla_cloud.field.values import decimal_mark, numbers_in
+from chla_cloud.field.wording import key, without_brackets
 from chla_cloud.job.sensors import Sensor
 
 MIN_BANDS = 3
 
 
-def read_ready_made(path: Path, sensor: Sensor, dayfirst: bool | None) -> pd.DataFrame | None:
-    """The table as `cc.train` takes it, or None if the file has no band columns."""
+def band_places(header: Sequence[str], sensor: Sensor) -> list[int]:
+    return [place for place, title in enumerate(header) if sensor.band_named(title) in sensor.bands]
 
-    def count_bands(row: list[str]) -> int:
-        return sum(sensor.band_named(cell) in sensor.bands for cell in row)
 
-    try:
-        sheet = next(
-            (sheet for sheet in read_sheets(path, count_bands) if count_bands(sheet.header) >= MIN_BANDS),
-            None,
-        )
-    except InputError:
-        return None  # the samples reader says what is wrong with it
-    if sheet is None:
-        return None
-    cells = {header: sheet.cells[position] for position, header in enumerate(sheet.header)}
-    bands = [header for header in cells if sensor.band_named(header) in sensor.bands]
-    measured = [header for header in cells if chla_rank(header)]
-    if len(measured) != 1:
-        raise InputError(f"{path} has band columns, but {len(measured)} of Chl-a. Keep one, named chla.")
-    factor = unit_factor(unit_in(measured[0]) or "mg/m3")
-    if not factor > 0:
-        raise InputError(f"The unit of '{measured[0]}' in {path} is no concentration. Give Chl-a in mg/m3.")
-    mark = decimal_mark(*(cells[header] for header in (*bands, *measured)))
-    chla = quantities(cells[measured[0]], mark)
-    table = pd.DataFrame({header: quantities(cells[header], mark).number for header in bands})
-    table = table.assign(chla=factor * chla.number, censored=chla.sign == "<")
-    named = {header.lower(): column for header, column in cells.items()}
-    if "censored" in named:
-        table["censored"] |= named["censored"].str.lower() == "true"
-    for name in named.keys() & {"station", "group", "platform"}:
-        table[name] = named[name]
-    if dated := next((name for name in ("image_date", "date", "dates", "time") if name in named), None):
-        table["date"] = local_times(named[dated], pd.Series("", table.index), dayfirst).day
+def without_water_depth(layout: Layout) -> Layout:
+    """Its maker has chosen the rows, so a bare "Depth" is the water's, as in published matchups."""
+    depths = [
+        place
+        for place in layout.places.get("depth", [])
+        if key(without_brackets(layout.sheet.header[place])) != "depth"
+    ]
+    return replace(layout, places=layout.places | {"depth": depths})
+
+
+def ready_made_rows(layout: Layout, sensor: Sensor, sifter: Sifter, sieve: Sieve) -> pd.DataFrame:
+    """The table as `cc.train` takes it, and `unit`."""
+    sheet = layout.sheet
+    readings = sifter.readings(layout, sieve)
+    sifter.drop_impossible(sheet.name, readings, sieve)
+    bands = [sheet.column(place)[sieve.rows] for place in band_places(sheet.header, sensor)]
+    if len({sensor.band_named(texts.name) for texts in bands}) < len(bands):
+        raise InputError("It has two columns for one band. Keep one.")
+    mark = decimal_mark(*bands)
+    table = pd.DataFrame({texts.name: numbers_in(texts, mark)["number"] for texts in bands})
+    table = table.join(readings[["value", "censored", "unit"]])
+    named = {key(title): place for place, title in enumerate(sheet.header)}
+    for name in ("station", "group", "platform"):
+        if name in named:
+            table[name] = sheet.column(named[name])
+    if layout.has("station") and ("station" not in table or "station" in (sifter.settings.columns or {})):
+        table["station"] = layout.text("station")
+    if "imagedate" in named:
+        layout = replace(layout, places=layout.places | {"date": [named["imagedate"]]})
+    if layout.is_dated or sifter.settings.date:
+        table["date"] = local_times(layout, sifter.settings.dayfirst, sifter.settings.date)["day"]
     return table

@@ -9,6 +9,7 @@ import pandas as pd
 from dateutil import parser
 
 from chla_cloud.errors import InputError
+from chla_cloud.field.layout import Layout
 from chla_cloud.field.values import BLANK, each
 
 CLOCK = re.compile(
@@ -87,7 +88,8 @@ def _time_of_day(text: str) -> tuple[float, str]:
     return seconds, zone
 
 
-def _day_comes_first(days: pd.Series) -> bool:
+def _day_comes_first(days: pd.Series, usually: bool | None) -> bool:
+    """By the dates themselves, which a spreadsheet may have rewritten, or else as the agency has it."""
     parts = {text: found for text in days.unique() if (found := YEAR_LAST.fullmatch(text))}
     day_first = [text for text, found in parts.items() if int(found[1]) > 12]
     month_first = [text for text, found in parts.items() if int(found[2]) > 12]
@@ -97,6 +99,8 @@ def _day_comes_first(days: pd.Series) -> bool:
         )
     unclear = [text for text, found in parts.items() if int(found[1]) != int(found[2])]
     if unclear and not day_first and not month_first:
+        if usually is not None:
+            return usually
         raise InputError(
             f"row {(days == unclear[0]).idxmax()}: '{unclear[0]}' may be day/month or month/day, and no other "
             "date tells which. Pass dayfirst=True or False; in a job file, `samples: {dayfirst: true}`."
@@ -129,19 +133,28 @@ def _parse_day(text: str, dayfirst: bool) -> date | None:
     return day
 
 
-def local_times(dates: pd.Series, clocks: pd.Series, dayfirst: bool | None) -> pd.DataFrame:
-    """Each row's `day`, `seconds` since its midnight (NaN if not given), and the `zone` written with it."""
+def local_times(layout: Layout, dayfirst: bool | None, survey_day: date | None) -> pd.DataFrame:
+    """Each row's `day`, `seconds` since its midnight (NaN if not given), and the `zone` written with it.
+
+    All rows are read, since one that is left out may still settle the order of day and month.
+    """
+    dates, clocks = layout.text("date"), layout.text("time")
+    if layout.is_dated and not layout.has("date"):
+        dates = (layout.text("year") + "-" + layout.text("month") + "-" + layout.text("day")).rename("")
     table = pd.DataFrame(list(each(dates, _split)), dates.index, ["day", "seconds", "zone"], dtype=object)
     days = table["day"].rename(dates.name)
-    order = _day_comes_first(days) if dayfirst is None else dayfirst
-    table["day"] = each(days, lambda text: _parse_day(text, order), "datetime64[ns]")
+    order = _day_comes_first(days, layout.agency.dayfirst) if dayfirst is None else dayfirst
+    table["day"] = each(days, lambda text: _parse_day(text, order) or survey_day, "datetime64[ns]")
     apart = pd.DataFrame(list(each(clocks, _time_of_day)), dates.index, ["seconds", "zone"], dtype=object)
-    table["seconds"] = apart["seconds"].astype(float).fillna(table["seconds"].astype(float))
-    table["zone"] = apart["zone"].where(apart["seconds"].notna(), table["zone"])
-    return table
+    seconds = apart["seconds"].astype(float).fillna(table["seconds"].astype(float))
+    unknown = each(pd.Series(layout.agency.unknown_times, dtype=object), lambda text: _time_of_day(text)[0])
+    zones = apart["zone"].where(apart["seconds"].notna(), table["zone"])
+    zones = zones.where(zones != "", layout.text("timezone"))
+    in_header = zone_in_header(layout.header("time")) or zone_in_header(layout.header("date"))
+    return table.assign(seconds=seconds.mask(seconds.isin(unknown)), zone=zones.where(zones != "", in_header))
 
 
-def to_utc(rows: pd.DataFrame, zone: tzinfo | None) -> pd.DataFrame:
+def to_utc(rows: pd.DataFrame, zone: str | None) -> pd.DataFrame:
     """Add `time`, `timed`, and `zone_assumed` where neither the row nor `zone` names the time zone."""
     local = rows["day"] + pd.to_timedelta(rows["seconds"].fillna(0), unit="s")
     timed = (rows["seconds"] > 0) | ((rows["seconds"] == 0) & _in_a_series(local, rows["station"]))
@@ -151,9 +164,9 @@ def to_utc(rows: pd.DataFrame, zone: tzinfo | None) -> pd.DataFrame:
     time = rows["day"].copy()
     for (name, hours), part in local[timed].groupby([written[timed], (rows["lon"][timed] / 15).round()]):
         try:
-            clock = parse_zone(name, hours * 15) if name else zone or timezone(timedelta(hours=hours))
+            clock = parse_zone(name or zone or f"{hours:+g}", hours * 15)
         except ValueError as error:
-            raise InputError(f"row {part.index[0]}: '{name}' {error}") from None
+            raise InputError(f"row {part.index[0]}: '{name or zone}' {error}") from None
         aware = part.dt.tz_localize(
             clock, ambiguous=is_first[part.index].to_numpy(), nonexistent=pd.Timedelta(hours=1)
         )

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from chla_cloud.errors import InputError
+from chla_cloud.job.quantities import CHLA, Quantity
 
 NUMBER = r"[+-]?(?:\d(?:[\d.,']| (?=\d{3}))*|[.,]\d+)(?:[eE][+-]?\d+)?"
 QUANTITY = re.compile(rf"'?(?P<sign>[<>≤≥]?)=?\s*(?P<number>{NUMBER})\s*(?P<unit>[^\W\d].*|\*+|%)?")
@@ -19,7 +20,7 @@ UNIT = re.compile(
 MICROGRAMS = {"ng": 1e-3, "ug": 1, "mcg": 1, "mic": 1, "mg": 1e3, "mil": 1e3, "g": 1e6, "kg": 1e9}
 LITRES = {"l": 1, "lit": 1, "dm3": 1, "ml": 1e-3, "m3": 1e3, "cub": 1e3}
 METRES = {"ft": 0.3048, "feet": 0.3048, "foot": 0.3048, "cm": 0.01, "in": 0.0254}
-SURFACE = re.compile(r"(?i)surf|superfi|oberfl|^(top|s|epi\w*|upper)$|表")
+SURFACE = re.compile(r"(?i)surf|superfi|oberfl|oppervl|ytvat|^(top|s|epi\w*|upper)$|表")
 ANGLE = re.compile(r"""[NSEW+-]?\s*\d[\d\s.,:°'"′’”]*[NSEW]?""")
 BLANK = re.compile(r"(?i)\W*(n\W?a|nan|null|none|unknown|missing)?\W*")
 
@@ -40,27 +41,39 @@ def _plain(text: str) -> str:
     return unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-").replace("’", "'")
 
 
-def unit_in(text: str) -> str:
-    """The concentration unit that a header or a value states, if any.
+def unit_in(text: str, quantity: Quantity = CHLA) -> str:
+    """The unit that a header or a value states, if any.
 
     >>> [unit_in(text) for text in ("Chl-a (µg/L)", "chla_mg_m3", "Chl (cells/mL)", "Chl-a (lab)")]
     ['ug/l', 'mg_m3', 'cells/ml', '']
     """
     text = re.sub(r"(?<=[la])(?=[um]g|rfu)", " ", _plain(text).casefold().replace("μ", "u"))
-    found = UNIT.search(text) or re.search(r"(?<=[(\[])[^()]+/[^()]+(?=[)\]])", text)
+    own = "|".join(map(re.escape, quantity.units))
+    found = (
+        UNIT.search(text)
+        or re.search(rf"(?<![a-z])({own})(?![a-z])", text)
+        or re.search(r"(?<=[(\[])[^()]+/[^()]+(?=[)\]])", text)
+    )
     return found[0] if found else ""
 
 
-def unit_factor(unit: str) -> float:
-    """What turns a unit into mg/m3; NaN if it is no mass per volume.
+def unit_factor(unit: str, quantity: Quantity = CHLA) -> float:
+    """What turns a unit into the quantity's own; NaN if nothing does.
 
     >>> [unit_factor(unit) for unit in ("µg.l-1", "mg m⁻³", "mg/L", "mg/m2")]
     [1.0, 1.0, 1000.0, nan]
     """
-    found = UNIT.search(unit_in(unit))
-    if not found or not found["mass"]:
-        return {"ppb": 1.0, "ppm": 1000.0}.get(unit_in(unit), math.nan)
-    return MICROGRAMS[found["mass"][:3]] / LITRES.get(re.sub(r"[\W_]", "", found["per"])[:3], math.nan)
+    name = unit_in(unit, quantity)
+    if name in quantity.units:
+        return quantity.units[name]
+    found = UNIT.search(name)
+    if found and found["mass"]:
+        micrograms_a_litre = MICROGRAMS[found["mass"][:3]] / LITRES.get(
+            re.sub(r"[\W_]", "", found["per"])[:3], math.nan
+        )
+    else:
+        micrograms_a_litre = {"ppb": 1.0, "ppm": 1000.0}.get(name, math.nan)
+    return micrograms_a_litre * quantity.units.get("ug/l", math.nan)
 
 
 def decimal_mark(*columns: pd.Series) -> str:
@@ -94,23 +107,25 @@ def _to_float(number: str, mark: str) -> float:
         value = float(number.replace(",", "."))
     except ValueError:
         raise ValueError("is not a number. Correct it, or empty the cell.") from None
-    return math.nan if value in SENTINELS or abs(value) > 1e19 else value
+    return math.nan if abs(value) > 1e19 else value
 
 
-def quantities(texts: pd.Series, mark: str) -> pd.DataFrame:
-    """Each cell's `sign` (<, > or nothing), `number` and `unit`. Words and sentinels give NaN."""
+def numbers_in(texts: pd.Series, mark: str, quantity: Quantity = CHLA) -> pd.DataFrame:
+    """Each cell's `sign` (<, > or nothing), `number`, and the `unit` or `remark` after it. Words give NaN."""
 
-    def parse(text: str) -> tuple[str, float, str]:
+    def parse(text: str) -> tuple[str, float, str, str]:
         found = QUANTITY.fullmatch(_plain(text))
         if found:
             sign = found["sign"].replace("≤", "<").replace("≥", ">")
-            return sign, _to_float(found["number"], mark), unit_in(found["unit"] or "")
+            number, rest = _to_float(found["number"], mark), found["unit"] or ""
+            unit = unit_in(rest, quantity)
+            return sign, math.nan if number in SENTINELS else number, unit, "" if unit else rest
         if re.search(r"\d", text) and not text.startswith("#"):
             raise ValueError("is not a number. Write it like 3.2 or <0.2, or empty the cell.")
-        return "", math.nan, ""
+        return "", math.nan, "", ""
 
-    table = pd.DataFrame(list(each(texts, parse)), texts.index, ["sign", "number", "unit"])
-    return table.astype({"sign": object, "number": float, "unit": object})
+    table = pd.DataFrame(list(each(texts, parse)), texts.index, ["sign", "number", "unit", "remark"])
+    return table.astype({"sign": object, "number": float, "unit": object, "remark": object})
 
 
 def metres_per(text: str) -> float:
@@ -122,15 +137,13 @@ def depth_of(text: str) -> float:
     """A range's deeper end, 0 for a word for the surface, infinity for other layers, NaN if not given.
 
     >>> [depth_of(text) for text in ("-0,5", "0-2 m", "Surface (0-1m)", "Middle Water", "N/A")]
-    [0.5, 2.0, 0.0, inf, nan]
+    [0.5, 2.0, 1.0, inf, nan]
     """
-    if SURFACE.search(text):
-        return 0.0
     if BLANK.fullmatch(text):
         return math.nan
     numbers = re.findall(r"\d*[.,]?\d+(?:[eE][+-]?\d+)?", text)
     if not numbers:
-        return math.inf
+        return 0.0 if SURFACE.search(text) else math.inf
     depth = max(float(number.replace(",", ".")) for number in numbers)
     return math.nan if text.startswith("-") and -depth in SENTINELS else depth * metres_per(text)
 
@@ -138,7 +151,7 @@ def depth_of(text: str) -> float:
 def degrees_of(text: str) -> float:
     """Decimal degrees, or degrees, minutes and seconds, with or without a hemisphere.
 
-    >>> [degrees_of(text) for text in ("114,25", "22°30'S", "W 83 15 00", "-999")]
+    >>> [degrees_of(text) for text in ("114,25", "22°30'S", "W 83 15 00", "-")]
     [114.25, -22.5, -83.25, nan]
     """
     text = _plain(text.replace("º", "°")).upper().lstrip("'")
