@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from chla_cloud.stats.field_terms import UNMEASURED
 from chla_cloud.stats.response import Response
 from chla_cloud.stats.year_effects import anomalies, detrended, fit_years, regress, yearly_trend
 from chla_cloud.stats.zone_months import ZoneMonths
@@ -16,6 +17,7 @@ from chla_cloud.stats.zone_months import ZoneMonths
 LEVEL = 0.05
 MIN_MONTHS = 8  # on each side of a step
 MAX_UNLIKE = 0.25
+ALGAL_PACE = 0.75  # the most that algae change a reflectance, relative to their own change
 STEP_COLUMNS = ("platform", "baseline", "method")
 
 
@@ -122,8 +124,12 @@ class Checks:
         sensitivity = regress(changes, own, seen)[0]
 
         line = yearly_trend(values)
-        least, most = self._brought_by_algae(rival, together, sensitivity)
-        excess = line.slope - np.clip(line.slope, least, most)
+        # Algae cannot account for more than all its ups and downs, nor move it faster than they grow.
+        level = np.nansum(np.abs(values), axis=(1, 2)) / np.maximum(seen.sum(axis=1), 1)
+        limit = ALGAL_PACE * level / max((self.response or UNMEASURED).slope, 0.01)
+        limit = np.minimum(limit, np.abs(together) / np.maximum(together * sensitivity, 1e-30))
+        brought = np.clip(self._algal_ratios(rival, together), -limit, limit) * self.slope
+        excess = line.slope - np.clip(line.slope, brought.min(axis=0), brought.max(axis=0))
         # The years that were green were bright too, and that is no noise in the excess.
         net = yearly_trend(values - together[:, None, None] * logs)._replace(slope=excess)
         span = (seen.shape[1] - seen[:, ::-1].argmax(axis=1) - seen.argmax(axis=1)) / 12
@@ -137,23 +143,17 @@ class Checks:
             effect = "may hide a trend" if self.stable[zone] else "may explain the trend"
             yield Doubt(zone, rival.cause, f"{rival.name} changed {beyond}, and {effect}")
 
-    def _brought_by_algae(
-        self, rival: RivalCause, together: np.ndarray, sensitivity: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The least and most change a year that the Chl-a's trend may bring about in it."""
-        ratios = [np.zeros_like(together)]
-        if rival.moved_by_algae:
-            # The model's noise makes the record's own ratio read low, by the square of its correlation.
-            ratios.append(together / max((self.response.correlation if self.response else 0) ** 2, 0.25))
-            if self.response and self.response.follows_change and rival.column in self.response.bands:
-                measured, error = self.response.bands[rival.column], self.response.band_errors[rival.column]
-                ratios += [
-                    np.full_like(together, (measured + way * error) / self.response.slope) for way in (-1, 1)
-                ]
-        # It cannot be more than if all the rival's ups and downs were the Chl-a's.
-        limit = np.where(together == 0, 0, 1 / np.maximum(np.abs(sensitivity), 1e-30))
-        brought = np.clip(ratios, -limit, limit) * self.slope
-        return brought.min(axis=0), brought.max(axis=0)
+    def _algal_ratios(self, rival: RivalCause, together: np.ndarray) -> list[np.ndarray]:
+        """What algae alone may add to it for a mapped change of 1, by the record and by the matchups."""
+        response, none = self.response or UNMEASURED, np.zeros_like(together)
+        if not rival.moved_by_algae or not response.follows_change:
+            return [none]
+        # The model's noise makes the record's own ratio read low, by the square of its correlation.
+        ratios = [none, together / max(response.correlation, 0.5) ** 2]
+        if rival.column in response.bands:
+            measured, error = response.bands[rival.column], response.band_errors[rival.column]
+            ratios += [none + (measured + way * error) / response.slope for way in (-1, 1)]
+        return ratios
 
     def unlike_training(self) -> Iterator[Doubt]:
         by_month = self.months.mean(self.days.unlike_training)
