@@ -1,7 +1,9 @@
 """Reading the user's vector files: the area, the masks and the zones."""
 
+import glob
 import logging
 import zipfile
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -114,6 +116,13 @@ def area_outline(area: Path | tuple[float, float, float, float]) -> shapely.Geom
     """A box, or all the polygons of a file, as one shape in longitude and latitude."""
     if not isinstance(area, Path):
         return shapely.box(*area).segmentize(EDGE_STEP)
+    files = area.iterdir() if area.is_dir() else area.parent.glob(f"{glob.escape(area.stem)}*")
+    stats = [file.stat() for file in sorted(files) if file.is_file()]  # a shapefile is several
+    return _outline_of_file(area, tuple((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats))
+
+
+@lru_cache(maxsize=4)  # many steps of a run ask, and a country's lakes are slow to read and to join
+def _outline_of_file(area: Path, version: object) -> shapely.Geometry:
     shapes = in_degrees(read_features(area), area)
     has_area = shapely.area(shapes) > 0
     if not has_area.any():

@@ -1,132 +1,202 @@
-"""The report step, and the same figures for a notebook."""
+"""The report and its figures, as the last product of a job's chain."""
 
-import hashlib
 import io
-import json
-import logging
-import re
+import os
 from pathlib import Path
-from typing import Any
-
-import shapely
+from typing import TYPE_CHECKING
 
 from chla_cloud import __version__
 from chla_cloud.errors import InputError, ReadError, UnfinishedError
 from chla_cloud.imagery.backdrop import choose_previews, compose, read_preview
+from chla_cloud.imagery.grid import Grid
 from chla_cloud.job.job import Job
-from chla_cloud.job.vectors import job_zones
-from chla_cloud.products.analysing import analyse_job
-from chla_cloud.products.calibration import Calibration
-from chla_cloud.products.records import job_record
-from chla_cloud.products.run import RUN_RECORD, Run
+from chla_cloud.products import analysing
+from chla_cloud.products.assessing import AssessmentProduct
+from chla_cloud.products.chain import bring_up_to_date
+from chla_cloud.products.key import Key, State, digest_of, making, state_by_key, stored_key
+from chla_cloud.products.run import Run, last_run
+from chla_cloud.products.validating import StoredScores, model_in_this_water, scores_digest
 from chla_cloud.sources.scenes import demand
 from chla_cloud.store.cube import Cube
-from chla_cloud.store.water_mask import WaterMask
-from chla_cloud.store.zarr_layout import CUBE, TREND, WATER, open_store
+from chla_cloud.store.cube_reader import describe_cube
+from chla_cloud.store.model_assessment import ModelAssessment
+from chla_cloud.store.output import Output, holding
+from chla_cloud.store.places import Place, place_of
+from chla_cloud.store.result_reader import ABOUT, Results, stored_samples
+from chla_cloud.store.zarr_layout import CUBE, WATER, open_store, stored_grid
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:  # matplotlib loads slowly
+    from chla_cloud.report.atlas import Atlas
+    from chla_cloud.report.page import Provenance
 
+METHOD = 1
 REPORT, FIGURES, BACKDROP = "report.html", "figures", "backdrop.jpg"
+ASSESSED = "the model's assessment"
+PAGE_END, PNG_END = b"</html>", b"IEND\xaeB`\x82"
 
 
-def write_report(job: Job) -> Path | str:
-    """Write the report unless it is up to date, analysing first if need be. Returns where it is."""
-    with Run(job) as run:
-        calibration = Calibration(run)
-        analyse_job(calibration)
-        update_report(calibration)
-    return (job.folder / REPORT).address
+def write_report(source: Job | str | os.PathLike[str]) -> Path | str:
+    """Write `report.html` and its figures, unless they are up to date.
+
+    Parameters
+    ----------
+    source
+        A job that has been mapped, which is analysed first if need be. Or the folder that holds the
+        results of another product's cube.
+
+    Returns
+    -------
+    Where the report is.
+    """
+    if isinstance(source, Job):
+        with Run(source) as run:
+            run.output.claim(ReportProduct.names)
+            bring_up_to_date(run, (*analysing.PRODUCTS, *PRODUCTS))
+        return (source.folder / REPORT).address
+
+    from chla_cloud.report.atlas import Atlas
+
+    folder = place_of(source)
+    if (folder / CUBE).exists():
+        raise InputError(f"{folder} holds the results of a job. Give the job file, which names its samples.")
+    require_results(folder)
+    with holding(folder) as output:
+        output.claim([REPORT, FIGURES])
+        results = Results(folder)
+        key = Key(METHOD, {"version": __version__}, {"the results": results.digest})
+        if _state(folder, key).condition != "done":
+            _store(output, key, Atlas(results), None)
+    return (folder / REPORT).address
 
 
-def last_run(job: Job) -> dict[str, Any]:
-    return json.loads((job.folder / RUN_RECORD).read() or "{}")
-
-
-def report_state(job: Job) -> str:
-    page = (job.folder / REPORT).read()
-    if page is None or not (job.folder / TREND).exists():
-        return "missing"
-    return "done" if f'content="{_digest(job)}"'.encode() in page[:1000] else "stale"
-
-
-def _digest(job: Job) -> str:
-    ran, matching = last_run(job), job.model_dump(mode="json", include={"matchup", "training", "scenes"})
-    samples = (
-        [hashlib.sha256(path.read_bytes()).hexdigest() for path in job.samples.path if path.is_file()]
-        if job.samples
-        else []
-    )
-    inputs = [
-        open_store(job.folder / TREND).attrs["inputs_digest"],
-        sorted(ran.get("failures", ())),
-        matching,
-        samples,
-    ]
-    return hashlib.sha256(json.dumps([__version__, *inputs]).encode()).hexdigest()
-
-
-def update_report(calibration: Calibration) -> None:
-    """The analysis must be up to date."""
-    job, output = calibration.job, calibration.run.output
-    if report_state(job) == "done" and (job.folder / FIGURES).exists():
-        return
-    from chla_cloud.products.assessing import assess
-    from chla_cloud.report.page import Findings, render  # matplotlib loads slowly
-
-    cube, water, zones = Cube(job.folder / CUBE), WaterMask(job.folder / WATER), job_zones(job)
-    model, accuracy, problem, is_final = cube.model(), None, "", True
-    try:
-        accuracy = assess(calibration, model) if job.samples else None
-    except (InputError, UnfinishedError) as error:
-        log.warning("The report lacks the figures of the samples: %s", error)
-        is_final = isinstance(error, InputError)
-        problem = (
-            re.split(r"(?<=\.) ", str(error))[0] if is_final else "Some of the imagery could not be read."
+def require_results(folder: Place) -> None:
+    if not (folder / ABOUT).exists():
+        raise InputError(
+            f"{folder} holds no results of this version of chla-cloud. Run `chla analyse` first."
         )
-    samples = calibration.samples_in_period
-    findings = Findings(
-        job=job,
-        model=model,
-        grid=water.grid,
-        recipe=cube.attributes["recipe"],
-        water_km2=open_store(water.path).attrs["area_km2"],  # type: ignore[arg-type]
-        passes=job_record(job).coordinates[["platform", "baseline", "scaling", "item_ids"]].to_dataframe(),
-        last_run=last_run(job),
-        zones=zones,
-        samples={}
-        if samples is None
-        else {
-            name: samples[shapely.intersects_xy(zone, samples.lon, samples.lat)]
-            for name, zone in zones.items()
+
+
+class ReportProduct:
+    """It is drawn from what the products before it have stored, and fits no model."""
+
+    name = "report"
+    names = (REPORT, FIGURES, BACKDROP)
+
+    def state(self, run: Run) -> State:
+        if not (run.job.folder / ABOUT).exists():
+            return State("missing")
+        return _state(run.job.folder, _key(run))
+
+    def update(self, run: Run) -> None:
+        from chla_cloud.report.atlas import Atlas
+
+        atlas = Atlas(Results(run.job.folder))
+        _store(run.output, _key(run), atlas, _provenance(run, atlas))
+
+
+PRODUCTS = (AssessmentProduct(), ReportProduct())
+
+
+def _key(run: Run) -> Key:
+    job, ran = run.job, last_run(run.job)
+    assessed = stored_key(job.folder, AssessmentProduct.name) if job.samples else None
+    searched = ran.get("search", {})
+    return Key(
+        METHOD,
+        settings={
+            "version": __version__,
+            "scenes.max_cloud": job.scenes.max_cloud,
+            "matchup": job.matchup.model_dump(),
+            "training.remove_outliers": job.training.remove_outliers,
         },
-        accuracy=accuracy,
-        accuracy_problem=problem,
-        backdrop=_backdrop(calibration.run, water),
+        inputs={
+            "the results": Results(job.folder).digest,
+            "the model's scores": scores_digest(job.folder) if job.samples else "",
+            ASSESSED: assessed.digest if assessed else "",
+            "the catalog": digest_of(ran.get("job", {}).get("catalog")),
+            "the scenes that were not used": digest_of(
+                sorted(ran.get("failures", ())), searched.get("left_out"), searched.get("gaps")
+            ),
+        },
     )
-    page, figures = render(findings, _digest(job) if is_final else "unfinished")
-    with output.stage() as stage:
+
+
+def _state(folder: Place, key: Key) -> State:
+    state = state_by_key(folder, ReportProduct.name, key, [REPORT, FIGURES])
+    if state.condition == "done" and not ((folder / REPORT).read() or b"").rstrip().endswith(PAGE_END):
+        return State("stale", (f"{REPORT} is cut short",))
+    return state
+
+
+def _store(output: Output, key: Key, atlas: "Atlas", provenance: "Provenance | None") -> None:
+    from chla_cloud.report.page import render
+
+    page, figures = render(atlas, provenance, _figures_that_stand(output.folder, key))
+    with making(output, ReportProduct.name, key), output.stage() as stage:
         (stage / FIGURES).write_all(figures)
         (stage / REPORT).write(page.encode())
         output.replace(stage, [FIGURES, REPORT])
 
 
-def _backdrop(run: Run, water: WaterMask) -> bytes | None:
+def _figures_that_stand(folder: Place, key: Key) -> dict[str, bytes]:
+    """The analysis has drawn two maps, and a new pass does not change the figures of the samples."""
+    from chla_cloud.report.accuracy import SAMPLE_FIGURES
+
+    files = {name: f"maps/{name}.png" for name in ("mean", "trend")}
+    old = stored_key(folder, ReportProduct.name)
+    is_same_method = old and (old.method, old.settings.get("version")) == (METHOD, __version__)
+    if old and is_same_method and old.inputs.get(ASSESSED) == key.inputs.get(ASSESSED):
+        files |= {name: f"{FIGURES}/{name}.png" for name in SAMPLE_FIGURES}
+    pictures = {name: (folder / file).read() or b"" for name, file in files.items()}
+    return {name: picture for name, picture in pictures.items() if picture.endswith(PNG_END)}
+
+
+def _provenance(run: Run, atlas: "Atlas") -> "Provenance":
+    from chla_cloud.report.page import Provenance
+
+    job, model = run.job, model_in_this_water(run.job)
+    water, cube = open_store(job.folder / WATER), Cube(job.folder / CUBE)
+    passes = describe_cube(job.folder)[0].coords.to_dataset().sel(time=atlas.results.days)
+    grid = stored_grid(water)
+    return Provenance(
+        job=job,
+        model=model,
+        grid=grid,
+        recipe=cube.attributes["recipe"],
+        water_km2=water.attrs["area_km2"],  # type: ignore[arg-type]
+        passes=passes[["platform", "baseline", "scaling"]].to_dataframe(),
+        simulated=bool(cube.attributes.get("simulated", model.simulated)),
+        last_run=last_run(job),
+        samples=stored_samples(job.folder),
+        assessment=ModelAssessment.read(job.folder) if job.samples else None,
+        advice=(StoredScores.read(job.folder) or StoredScores()).advice,
+        # Among scattered ponds it would be a picture of the land, and cost more than all the rest.
+        backdrop=None if atlas.frame.is_specks else _backdrop(run, grid),
+    )
+
+
+def _backdrop(run: Run, grid: Grid) -> bytes | None:
     """Made once for a grid. The report does without what cannot be read."""
     from PIL import Image
 
-    stored, grid = (run.job.folder / BACKDROP).read(), repr(water.grid).encode()
-    if stored and grid in stored[:1000]:
-        return stored
+    stored, label = (run.job.folder / BACKDROP).read(), repr(grid).encode()
+    try:
+        with Image.open(io.BytesIO(stored or b"")) as image:
+            image.load()
+            if image.info.get("comment") == label:
+                return stored
+    except OSError:
+        pass  # it is missing or cut short
     try:
         previews = choose_previews(run.listing.scenes)
     except (InputError, UnfinishedError):
         return None
-    results = run.workers.run(read_preview, water.grid, previews, demand(run.listing))
-    views = [(preview, image) for preview, image in results if not isinstance(image, ReadError)]
+    results = run.workers.run(read_preview, grid, previews, demand(run.listing))
+    views = [(preview, view) for preview, view in results if not isinstance(view, ReadError)]
     if not views:
         return None
     file = io.BytesIO()
-    Image.fromarray(compose(views)).save(file, "jpeg", quality=80, comment=grid)
+    Image.fromarray(compose(views)).save(file, "jpeg", quality=80, comment=label)
     if len(views) == len(previews):
         run.output.write(BACKDROP, file.getvalue())
     return file.getvalue()

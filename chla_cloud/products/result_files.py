@@ -16,7 +16,7 @@ from chla_cloud.store.journal import Step
 from chla_cloud.store.output import Output
 from chla_cloud.store.ownership import STATE, fingerprints
 from chla_cloud.store.places import ZARR_ROOT, Place
-from chla_cloud.store.result_reader import ABOUT, RESULTS, SHAPES, table_name
+from chla_cloud.store.result_reader import ABOUT, RESULTS, SHAPES, Results, table_name
 from chla_cloud.store.table_files import table_bytes
 from chla_cloud.store.zarr_layout import CLASS_AREAS, MASKED, SEASONS, SUMMARY, TREND, ZONE_DAYS, ZONE_TRENDS
 
@@ -27,17 +27,16 @@ NAMES = (*STATISTICS, MONTHLY, *CSV_FILES.values(), GEOPACKAGE, MAPS)
 INVENTORY = f"{STATE}/result-files.json"
 
 
-def draw_maps(stage: Place, folder: Place, settings: AnalysisSettings) -> dict[str, bytes]:
-    from chla_cloud.report.layers import Atlas  # matplotlib loads slowly
-    from chla_cloud.report.maps import analysis_maps
+def draw_maps(stage: Place, folder: Place) -> dict[str, bytes]:
+    from chla_cloud.report.atlas import analysis_maps  # matplotlib loads slowly
 
-    return analysis_maps(Atlas(stage, folder), fill=settings.fill)
+    return analysis_maps(Results(stage), folder)
 
 
 def publish_results(staged: Staged, digest: str, output: Output) -> None:
     stage, folder = staged.layer.stage, output.folder
     _write_tables(staged, digest)
-    maps = draw_maps(stage, folder, staged.settings)
+    maps = draw_maps(stage, folder)
     stage.write_all(maps)
 
     output.claim(NAMES)

@@ -1,33 +1,26 @@
-"""How a job's model does on its samples, as the report shows it."""
+"""The figures of how a job's model does on its samples."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
-import pandas as pd
-
-from chla_cloud.models.studies.comparison import Comparison
-from chla_cloud.report.calibration_figures import draw_predictions, draw_shap, draw_spectra
+from chla_cloud.job.sensors import Sensor
+from chla_cloud.report.calibration_figures import draw_band_spectra, draw_predictions, draw_shap
 from chla_cloud.report.picture import Picture
+from chla_cloud.store.model_assessment import ModelAssessment
 
+SAMPLE_FIGURES = ("predicted", "spectra", "shap")
 PANELS = 6
+Accuracy = tuple  # until products.assessing drops its import
 
 
-@dataclass(frozen=True)
-class Accuracy:
-    comparison: Comparison  # the job's model comes first
-    held_out: bool  # whether its figures come from rows that it was not fitted to
-    shares: pd.DataFrame  # SHAP values
-    explained: pd.DataFrame  # the reflectance of those rows
-    matching: dict[str, Any] | None  # what became of the samples
-    note: str
-
-    def figures(self) -> dict[str, Callable[[], Picture]]:
-        points, models = self.comparison.points, self.comparison.tables["models"]
-        rivals = [name for name in models.sort_values("mdsa").model if name in points.columns[3:]]
-        shown = points[[*points.columns[:3], *rivals[: PANELS - 1]]]
-        return {
-            "predicted": lambda: draw_predictions(shown, self.note, across=3),
-            "spectra": lambda: draw_spectra(self.comparison.data, self.note),
-            "shap": lambda: draw_shap(self.shares, self.explained, self.note),
-        }
+def sample_figures(assessment: ModelAssessment, sensor: Sensor) -> dict[str, Callable[[], Picture]]:
+    if assessment.problem:
+        return {}
+    points, note = assessment.points, assessment.note
+    own, *others = points.columns.drop(["measured", "held_out"])
+    best = [name for name in assessment.models.sort_values("mdsa").model if name in others]
+    shown = points[["measured", "held_out", own, *best[: PANELS - 1]]]
+    return {
+        "predicted": lambda: draw_predictions(shown, note, across=3, split=assessment.split),
+        "spectra": lambda: draw_band_spectra(assessment.spectra, sensor, note),
+        "shap": lambda: draw_shap(assessment.shares, assessment.explained, note),
+    }

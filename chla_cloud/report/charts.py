@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
-from chla_cloud.job.flags import NO_VALUE, Flag
-from chla_cloud.report.picture import Picture
+from chla_cloud.report.picture import WIDTH, Picture
 
 FATES = {
     "valid": ("clear", "#2a7f62"),
@@ -21,7 +20,6 @@ FATES = {
     "bad_reflectance": ("bad reflectance", "#d55e00"),
     "no_data": ("no data", "#848c99"),
 }
-CAUTIONS = [flag.name for flag in Flag if flag > NO_VALUE]
 
 
 def draw_passes(masked: pd.DataFrame, caption: str) -> Picture:
@@ -30,16 +28,16 @@ def draw_passes(masked: pd.DataFrame, caption: str) -> Picture:
     counts = (
         pd.crosstab(days.year, days.month).reindex(index=years, columns=range(1, 13)).fillna(0).to_numpy(int)
     )
-    figure = Picture(figsize=(8, 1.1 + 0.3 * len(years)), layout="constrained").titled(
-        "Passes in each month", caption
-    )
-    axes, top = figure.add_subplot(), max(counts.max(), 3)
+    height = 0.27 * len(years)
+    figure = Picture.titled("Passes in each month", caption, height + 0.35)
+    axes, top = figure.axes_at(0.55, 0.3, WIDTH - 0.65, height), max(counts.max(), 3)
     axes.pcolormesh(
         np.ma.masked_equal(counts, 0), cmap=cmocean.cm.tempo, vmin=0, vmax=top, edgecolors="white"
     )
     for (row, column), count in np.ndenumerate(counts):
-        colour = "white" if count > top / 2 else "black" if count else "#999999"
-        axes.text(column + 0.5, row + 0.5, str(count), ha="center", va="center", fontsize=9, color=colour)
+        if count:
+            colour = "white" if count > top / 2 else "black"
+            axes.text(column + 0.5, row + 0.5, str(count), ha="center", va="center", color=colour)
     axes.set_xticks(np.arange(12) + 0.5, calendar.month_abbr[1:])
     axes.set_yticks(np.arange(len(years)) + 0.5, map(str, years))
     axes.invert_yaxis()
@@ -51,10 +49,8 @@ def draw_passes(masked: pd.DataFrame, caption: str) -> Picture:
 def draw_masks(masked: pd.DataFrame, caption: str) -> Picture:
     by_month = masked[list(FATES)].groupby(pd.DatetimeIndex(masked.time).month).sum().reindex(range(1, 13))
     shares = by_month.div(by_month.sum(axis=1), axis=0).fillna(0)
-    figure = Picture(figsize=(8, 3.6), layout="constrained").titled(
-        "What became of the water pixels", caption
-    )
-    axes, below = figure.add_subplot(), np.zeros(12)
+    figure = Picture.titled("What became of the water pixels", caption, 3.4)
+    axes, below = figure.axes_at(0.6, 1, WIDTH - 0.7, 2.3), np.zeros(12)
     for name, (label, colour) in FATES.items():
         if shares[name].any():
             axes.bar(calendar.month_abbr[1:], shares[name], bottom=below, color=colour, label=label)
@@ -62,12 +58,13 @@ def draw_masks(masked: pd.DataFrame, caption: str) -> Picture:
     axes.set(ylim=(0, 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9, reverse=True)
+    if shares.any(axis=None):
+        figure.legend(loc="lower left", ncols=3, frameon=False, fontsize=9.5, borderpad=0)
     return figure
 
 
 def draw_series(zone: str, days: pd.DataFrame, samples: pd.DataFrame | None, caption: str) -> Picture:
-    figure = Picture(figsize=(8, 3.6), layout="constrained").titled(zone, caption)
+    figure = Picture.self_arranging(zone, caption, 3.2)
     axes = figure.add_subplot(yscale="log", ylabel="Chl-a, mg/m³")
     if samples is not None and len(samples):
         axes.scatter(

@@ -1,66 +1,122 @@
-"""The report's sentences and numbers."""
+"""The report's words and numbers."""
 
+import calendar
 import math
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-VERDICTS = ("rising", "falling", "stable", "inconclusive", "too little data")
-ZONES_NAMED, NAMED_LETTERS = 3, 60  # in the headline, for each verdict
-KINDS_IN_WORDS = {
-    "auto": "the average of boosted trees, support vectors and a ridge regression of log Chl-a, imitated by trees.",
-    "general": "boosted trees, trained on field spectra from other waters.",
-    "general-recalibrated": "a model trained on other waters, with its level and slope fitted to the samples.",
-    "gbdt": "gradient-boosted trees of log Chl-a.",
-    "gbdt-paper": "gradient-boosted trees of Chl-a, with the features and settings of the Beibu Gulf study.",
-    "rf": "a random forest of log Chl-a.",
-    "xgboost": "XGBoost trees of log Chl-a.",
-    "svr": "support-vector regression of log Chl-a.",
-    "mlp": "a neural network of log Chl-a.",
-    "cnn": "a convolutional network of log Chl-a, over the clear water round each pixel.",
-    "cnn-paper": "the convolutional network of the Hong Kong study.",
+from chla_cloud.models.guesses import GUESSES
+
+# Each kind's name as a scientist knows it, and what it is.
+MODELS = {
+    "auto": ("Blended model", "a blend of several regressions of log Chl-a, fitted to the samples"),
+    "general": ("General model", "boosted trees, trained on other waters"),
+    "general-recalibrated": (
+        "General model, recalibrated",
+        "a model trained on other waters, with its level and slope fitted to the samples",
+    ),
+    "gbdt": ("Boosted trees", "gradient-boosted trees of log Chl-a"),
+    "gbdt-paper": (
+        "Boosted trees (Beibu Gulf)",
+        "gradient-boosted trees of Chl-a, with the features and settings of the Beibu Gulf study",
+    ),
+    "rf": ("Random forest", "a random forest of log Chl-a"),
+    "xgboost": ("XGBoost", "XGBoost trees of log Chl-a"),
+    "svr": ("Support vectors", "support-vector regression of log Chl-a"),
+    "mlp": ("Neural network", "a neural network of log Chl-a"),
+    "cnn": (
+        "Convolutional network",
+        "a convolutional network of log Chl-a, over the clear water round each pixel",
+    ),
+    "cnn-paper": ("Convolutional network (Hong Kong)", "the convolutional network of the Hong Kong study"),
+    "ratio": ("Band ratio", "a regression on a ratio of two bands"),
+    "log-ratio": ("Log band ratio", "a regression of log Chl-a on a ratio of two bands"),
+    "empirical": ("Best simple regression", "a regression on one feature"),
+}
+CAUTIONS = {
+    "glint": "Some sun glint",
+    "near_shore": "Near the shore",
+    "high_aerosol": "Thick haze",
+    "unlike_training": "A colour that the model never learned from",
+    "floating_algae": "Floating scum",
 }
 
 
-def kind_in_words(kind: str, calibrated: bool) -> str:
-    return KINDS_IN_WORDS.get(kind, "a regression on one feature." if calibrated else "a published formula.")
-
-
-def headline(verdicts: pd.DataFrame) -> list[str]:
+def model_name(kind: str) -> str:
     """
-    >>> headline(pd.DataFrame({"zone": ["A", "B", "C"], "verdict": ["rising", "rising", "inconclusive"]}))
-    ['Chlorophyll-a is rising in A and B.', 'The record is inconclusive for C.']
+    >>> [model_name(kind) for kind in ("rf", "rf (study)", "ndci")]
+    ['Random forest', 'Random forest (study)', 'NDCI']
     """
-
-    def where(verdict: str) -> str:
-        names = verdicts.zone[verdicts.verdict == verdict].tolist()
-        if names and len(verdicts) == 1 and re.fullmatch(r"whole area|zone 1", names[0]):
-            return "this water"
-        if len(names) <= ZONES_NAMED and sum(map(len, names)) < NAMED_LETTERS:
-            return _listed(names)
-        return f"{len(names)} zone{'s' * (len(names) > 1)}"
-
-    trends = _listed([f"{verdict} in {names}" for verdict in VERDICTS[:3] if (names := where(verdict))])
-    sentences = [
-        trends and f"Chlorophyll-a is {trends}.",
-        (names := where("inconclusive")) and f"The record is inconclusive for {names}.",
-        (names := where("too little data")) and f"There is too little data for a trend in {names}.",
-    ]
-    return list(filter(None, sentences))
+    if kind in GUESSES:
+        return f"No satellite: {kind}"
+    plain, space, remark = kind.partition(" ")
+    return (MODELS[plain][0] if plain in MODELS else plain.upper()) + space + remark
 
 
-def sentence(zone: dict[str, Any]) -> str:
-    """A row of the verdicts in plain words."""
-    level = f"Chl-a averages {figure(zone['mean'], 2)} mg/m³. " if math.isfinite(zone["mean"]) else ""
-    reason = re.sub(r"^changes", "it changes", zone["reason"])
-    reason = re.sub(r" \([-+].*?\)", "", reason, count=1) if reason.startswith("it changes") else reason
-    return level + re.sub(r"-(?=\d)", "−", reason[0].upper() + reason[1:]) + "."
+def model_in_words(kind: str, calibrated: bool) -> str:
+    if kind in MODELS:
+        return MODELS[kind][1]
+    if calibrated:
+        return f"the regression {kind.upper()}, fitted to the samples"
+    return f"the published formula {kind.upper()}"
 
 
-def _listed(parts: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+def split_in_words(split: str) -> str:
+    """
+    >>> split_in_words("held-out dates")
+    'dates that were left out of the fit'
+    """
+    if split.startswith("held-out "):
+        return f"{split.removeprefix('held-out ')} that were left out of the fit"
+    return f"samples that were left out of the fit ({split})"
+
+
+def trend_class(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def bias(percent: float) -> str:
+    """The median bias, which is a factor written as a percentage, so that -150 would read as an error.
+
+    >>> [bias(percent) for percent in (12, -25, -145.9, 0.2)]
+    ['12% high', '20% low', '59% low', 'none']
+    """
+    if math.isnan(percent):
+        return "–"
+    size = round(percent if percent > 0 else 100 - 100 / (1 - percent / 100))
+    if not size:
+        return "none"
+    return f"{size:,}% {'high' if percent > 0 else 'low'}"
+
+
+def day(time: pd.Timestamp) -> str:
+    return f"{time.day} {calendar.month_abbr[time.month]} {time.year}"
+
+
+def period(days: pd.DatetimeIndex) -> str:
+    if len(days) == 1:
+        return day(days[0])
+    return f"{day(days.min())} to {day(days.max())}, {len(days):,} dates"
+
+
+def months(numbers: Iterable[int]) -> str:
+    return ", ".join(calendar.month_abbr[number] for number in numbers)
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
+
+
+def listed(parts: Sequence[str]) -> str:
+    if len(parts) < 2:
+        return "".join(parts)
+    return f"{', '.join(parts[:-1])} and {parts[-1]}"
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def distinct(lists: Iterable[str]) -> list[str]:
@@ -85,8 +141,15 @@ def figure(value: float | None, digits: int = 3) -> str:
     return _formatted(value, f",.{min(max(digits - 1 - magnitude, 0), 4)}f")
 
 
-def signed(value: float | None) -> str:
-    return _formatted(value, "+z.1f")
+def signed(value: float) -> str:
+    """A value just beside zero keeps its sign, since that decides whether an interval holds zero.
+
+    >>> [signed(value) for value in (1.26, -0.03, -0.0004, 0)]
+    ['+1.3', '−0.03', '−0.00', '0']
+    """
+    if value == 0:
+        return "0"
+    return _formatted(value, "+.2f" if abs(value) < 0.05 else "+.1f")
 
 
 def decimals(value: float) -> str:
@@ -105,4 +168,7 @@ def _formatted(value: float | None, form: str) -> str:
     return "–" if value is None or math.isnan(value) else format(value, form).replace("-", "−")
 
 
-FILTERS = {one.__name__: one for one in (figure, signed, decimals, chance, percent, without_folders)}
+FILTERS = (
+    *(figure, signed, decimals, chance, percent, bias, counted, months, period),
+    *(model_name, split_in_words, trend_class, capitalised, distinct, without_folders),
+)

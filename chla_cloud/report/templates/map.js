@@ -1,10 +1,9 @@
-// Map units are metres east and north of the grid's north-west corner.
-const FIRST_MARK = 240;
-const [rows, columns] = data.shape;
-const whole = L.latLngBounds([-data.size[0], 0], [0, data.size[1]]);
+// The map: Leaflet moves it, painting.js draws it. Its units are metres.
+const MARGIN = 0.25; // of the view, painted beyond each edge
+const whole = L.latLngBounds([0, 0], data.size);
 const map = L.map("map", {
-  crs: L.CRS.Simple, attributionControl: false, zoomSnap: 0, minZoom: -20, maxZoom: Math.log2(40 / data.pixel),
-  maxBounds: whole.pad(0.5), scrollWheelZoom: false,
+  crs: L.CRS.Simple, attributionControl: false, zoomSnap: 0, minZoom: -20, maxZoom: Math.log2(40 / Math.abs(pixelWidth)),
+  maxBounds: whole.pad(1), scrollWheelZoom: false, keyboardPanDelta: 24,
 });
 map.fitBounds(whole, { padding: [6, 6] });
 map.setMinZoom(Math.min(map.getZoom() - 1, map.getMaxZoom()));
@@ -12,30 +11,47 @@ map.setMinZoom(Math.min(map.getZoom() - 1, map.getMaxZoom()));
 map.on("focus click", () => map.scrollWheelZoom.enable()).on("blur", () => map.scrollWheelZoom.disable());
 L.control.scale({ imperial: false }).addTo(map);
 if (data.backdrop) L.imageOverlay(data.backdrop, whole, { className: "backdrop", zIndex: 1 }).addTo(map);
-const covered = L.latLngBounds([-rows * data.pixel, 0], [0, columns * data.pixel]);
-const overlay = L.imageOverlay("data:image/gif;base64,R0lGODlhAQABAAAAACH5BAEAAAAALAAAAAABAAEAAAIA", covered, {
-  className: "pixels", zIndex: 2,
-}).addTo(map);
-let shown = null;
+const canvas = document.createElement("canvas");
+const context = canvas.getContext("2d");
+const overlay = L.svgOverlay(canvas, whole, { zIndex: 2 }).addTo(map);
+let layer, chosen, shown, cursor;
 
-async function decode(layer) {
-  const packed = Uint8Array.from(atob(layer.levels), (letter) => letter.charCodeAt(0));
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
-  const levels = new Uint8Array(await new Response(stream).arrayBuffer());
-  const palette = new Uint8Array(4 * 256);
-  layer.colours?.forEach((colour, level) => palette.set([...colour, 255], 4 * level));
-  layer.marks.forEach((mark, number) => {
-    const colour = [1, 3, 5].map((at) => parseInt(mark.colour.slice(at, at + 2), 16));
-    palette.set([...colour, mark.ground && data.backdrop ? 0 : 255], 4 * (FIRST_MARK + number));
-  });
-  const words = new Uint32Array(palette.buffer);
-  const pixels = new Uint32Array(levels).map((level) => words[level]);
-  const canvas = Object.assign(document.createElement("canvas"), { width: columns, height: rows });
-  canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(pixels.buffer), columns), 0, 0);
-  return { levels, url: canvas.toDataURL() };
+function paint() {
+  if (!layer?.unpacked || !map.getSize().x) return;
+  const bounds = map.getBounds().pad(MARGIN);
+  const { x: width, y: height } = map.getSize().multiplyBy(1 + 2 * MARGIN);
+  const view = { west: bounds.getWest(), north: bounds.getNorth(), scale: 2 ** map.getZoom(), width, height };
+  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+  context.scale(canvas.width / width, canvas.height / height);
+  paintPixels(context, layer, view);
+  paintZones(context, layer, view, shown, chosen);
+  overlay.setBounds(bounds);
 }
 
-function drawLegend(layer) {
+function zoneAtCursor() {
+  const { lng, lat } = map.containerPointToLatLng(cursor);
+  return zoneAt(context, lng, lat, 2 ** map.getZoom(), shown);
+}
+
+function readCursor() {
+  if (!cursor || !layer?.unpacked) return;
+  const { lng, lat } = map.containerPointToLatLng(cursor);
+  const [level, zone] = [levelAt(layer, lng, lat), zoneAtCursor()];
+  let reading = layer.levels ? "no water is mapped here" : (zone?.verdict ?? "");
+  if (level >= FIRST_MARK) reading = layer.marks[level - FIRST_MARK].label;
+  else if (level >= 0) reading = `${layer.readings[level]} ${layer.unit}`;
+  byId("reading").textContent = zone && zones.length > 1 ? `${reading} (${zone.name})` : reading;
+}
+
+// A mouse has its own pointer. A finger or the keyboard gets a cursor, which stays while the map moves beneath it.
+function placeCursor(point, isDrawn) {
+  cursor = point;
+  byId("cursor").hidden = !isDrawn;
+  Object.assign(byId("cursor").style, { left: `${point.x}px`, top: `${point.y}px` });
+  readCursor();
+}
+
+function drawLegend() {
   const legend = byId("legend");
   legend.replaceChildren();
   if (layer.ramp) {
@@ -50,13 +66,13 @@ function drawLegend(layer) {
   }
 }
 
-async function show(layer) {
-  shown = layer;
-  layer.decoded ??= await decode(layer);
-  if (shown !== layer) return;
-  overlay.setUrl(layer.decoded.url);
-  drawLegend(layer);
-  byId("reading").textContent = "";
+async function showLayer(wanted) {
+  layer = wanted;
+  wanted.unpacked ??= await unpackLayer(wanted);
+  if (layer !== wanted) return;
+  paint();
+  drawLegend();
+  readCursor();
   Object.assign(byId("notice"), { hidden: !layer.note, textContent: layer.note });
   byId("map").dataset.layer = layer.title;
 }
@@ -70,51 +86,58 @@ function offer(parent, labels, choose) {
       choose(number);
     };
   });
+  parent.style.display = labels.length > 1 ? "" : "none";
   buttons[0].click();
 }
 
-const groups = [...new Set(data.layers.map((layer) => layer.group))];
-offer(byId("groups"), groups, (number) => {
-  const members = data.layers.filter((layer) => layer.group === groups[number]);
-  offer(byId("members"), members.map((layer) => layer.title), (member) => show(members[member]));
-  byId("members").style.display = members[0].named ? "" : "none";
-});
-
-let pointedZone = null;
-map.on("mousemove click", ({ latlng }) => {
-  const [row, column] = [Math.floor(-latlng.lat / data.pixel), Math.floor(latlng.lng / data.pixel)];
-  let reading = "";
-  if (shown.decoded && row >= 0 && row < rows && column >= 0 && column < columns) {
-    const level = shown.decoded.levels[row * columns + column];
-    reading = level < FIRST_MARK ? `${shown.readings[level]} ${shown.unit}` : shown.marks[level - FIRST_MARK].label;
+function offerLayers() {
+  const layers = [...data.layers];
+  const verdicts = [...new Set(zones.map((zone) => zone.verdict))];
+  if (zones.length > 1 && verdicts.join() !== "too little data") {
+    const marks = verdicts.map((verdict) => ({ label: verdict, colour: VERDICT_COLOURS[verdict] }));
+    layers.splice(byId("search") ? 0 : 1, 0, { group: "Verdicts", title: "Verdicts", marks });
   }
-  byId("reading").textContent = reading && pointedZone ? `${reading} (in ${pointedZone.name})` : reading;
-});
-if (data.pixel > data.native) byId("thinning").textContent = `One pixel in every ${data.pixel} m is shown.`;
-
-const PLAIN = { color: "#1c2730", weight: data.zones.length > 30 ? 0.5 : 1.2, opacity: 0.7, fillOpacity: 0 };
-const outlines = data.zones.map((zone, number) => {
-  add(byId("zone"), "option", { value: number }, zone.name);
-  return L.geoJSON(zone.outline, { style: PLAIN })
-    .on("click", () => chooseZone(number))
-    .on("mouseover", () => (pointedZone = zone))
-    .on("mouseout", () => (pointedZone = null));
-});
-// The largest first, so that a zone inside another can be clicked.
-for (const number of [...outlines.keys()].sort((a, b) => data.zones[b].area - data.zones[a].area)) outlines[number].addTo(map);
-
-function chooseZone(number) {
-  byId("zone").value = number;
-  outlines.forEach((outline, other) => outline.setStyle(other === number ? { color: "#ff7f0e", weight: 3, opacity: 1 } : PLAIN));
-  drawSeries(data.zones[number]);
+  const groups = [...new Set(layers.map((one) => one.group))];
+  offer(byId("groups"), groups, (number) => {
+    const members = layers.filter((one) => one.group === groups[number]);
+    offer(byId("members"), members.map((one) => one.title), (member) => showLayer(members[member]));
+  });
 }
 
-byId("zone").onchange = window.onresize = () => chooseZone(+byId("zone").value);
-for (const button of document.querySelectorAll("[data-zone]")) {
-  button.onclick = () => {
-    chooseZone(+button.dataset.zone);
-    byId("series").scrollIntoView({ block: "end" });
+function chooseZone(zone) {
+  chosen = zone;
+  byId("zone-name").textContent = zone.name;
+  byId("zone-reason").textContent = zone.sentence;
+  for (const button of document.querySelectorAll("#matches [data-zone]")) {
+    button.setAttribute("aria-pressed", +button.dataset.zone === zone.number);
+  }
+  showSeries(zone);
+  paint();
+}
+
+function goToZone(zone) {
+  const [west, south, east, north] = zone.bounds;
+  const maxZoom = Math.log2(8 / Math.abs(pixelWidth));
+  map.fitBounds([[south, west], [north, east]], { padding: [30, 30], maxZoom, animate: false });
+  chooseZone(zone);
+  document.querySelector(".view").scrollIntoView({ block: "nearest" });
+}
+
+function startMap() {
+  const element = byId("map");
+  const chooseAtCursor = () => zoneAtCursor() && chooseZone(zoneAtCursor());
+  element.onpointermove = (event) => event.pointerType === "mouse" && placeCursor(map.mouseEventToContainerPoint(event), false);
+  map.on("click", ({ containerPoint, originalEvent }) => {
+    placeCursor(containerPoint, originalEvent.pointerType !== "mouse");
+    chooseAtCursor();
+  });
+  const centreCursor = () => placeCursor(map.getSize().divideBy(2), true);
+  element.onfocus = () => element.matches(":focus-visible") && centreCursor();
+  element.onkeydown = (event) => {
+    if (event.target !== element) return;
+    centreCursor();
+    if (event.key === "Enter") chooseAtCursor();
   };
+  map.on("move", readCursor).on("moveend", paint).on("resize", () => showSeries(chosen));
+  offerLayers();
 }
-window.onbeforeprint = () => document.querySelectorAll("details").forEach((details) => (details.open = true));
-chooseZone(0);

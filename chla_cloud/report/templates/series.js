@@ -1,16 +1,6 @@
-"use strict";
-const data = JSON.parse(document.getElementById("data").textContent);
-const byId = (id) => document.getElementById(id);
+// A zone through time.
 const DAY = 86400000;
 const YEAR = 365.25;
-
-// Users' text enters the page only here, and only as text.
-function add(parent, tag, attributes = {}, text = "") {
-  const element = document.createElementNS(parent.namespaceURI, tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.textContent = text;
-  return parent.appendChild(element);
-}
 
 const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
 const dateOf = (day) => new Date(day * DAY).toISOString().slice(0, 10);
@@ -26,18 +16,24 @@ function timeTicks(first, last, room) {
   }
 }
 
-function drawSeries(zone) {
-  const chart = byId("series");
-  const { width, height } = chart.getBoundingClientRect();
-  const points = [...zone.series, ...zone.samples];
-  chart.replaceChildren();
-  byId("zone-reason").textContent = zone.sentence;
-  byId("series-key").textContent = [
-    zone.series.length && `● the zone's mean, ${data.monthly ? "as monthly medians" : "on each pass"}`,
-    zone.samples.length && "◇ field sample",
-    zone.percent !== null && "— Sen's slope",
+function seriesKey(zone) {
+  const medians = (points) => (points.medians ? `, as ${points.medians} medians` : "");
+  return [
+    seriesOf(zone.number).length && `● the zone's mean${medians(data.series)}`,
+    samplesOf(zone.number).length && `◇ field sample${medians(data.samples)}`,
+    zone.percent !== null && "— the estimated trend",
   ].filter(Boolean).join("\u2003");
-  if (!points.length) return add(chart, "text", { x: 0, y: 40 }, "No pass saw enough of this zone.");
+}
+
+// Returns the points in order of time, each with its place on the chart and its reading.
+function drawSeries(chart, zone, width, height) {
+  const [series, samples] = [seriesOf(zone.number), samplesOf(zone.number)];
+  const points = [...series, ...samples];
+  chart.replaceChildren();
+  if (!points.length) {
+    add(chart, "text", { x: 0, y: 40 }, "On no date was enough of this zone seen.");
+    return [];
+  }
 
   const days = points.map(([day]) => day).sort((a, b) => a - b);
   const logs = points.map(([, value]) => Math.log10(value)).sort((a, b) => a - b);
@@ -58,18 +54,56 @@ function drawSeries(zone) {
     add(chart, "line", { class: "grid", x1: x(day), x2: x(day), y1: 24, y2: height - 20 });
     add(chart, "text", { x: x(day), y: height - 6, "text-anchor": "middle" }, label);
   }
-  for (const [day, value] of zone.samples) {
-    const diamond = `M${x(day) - 4} ${y(Math.log10(value))}l4-4l4 4l-4 4z`;
-    add(add(chart, "path", { class: "sample", d: diamond }), "title", {}, `Sample of ${dateOf(day)}: ${value} mg/m³`);
-  }
-  for (const [day, value] of zone.series) {
-    const dot = add(chart, "circle", { class: "day", cx: x(day), cy: y(Math.log10(value)), r: 3 });
-    add(dot, "title", {}, `${dateOf(day)}: ${value} mg/m³`);
-  }
-  if (zone.percent !== null && zone.series.length) {
+  const placed = ([day, value], what) => ({
+    x: x(day), y: y(Math.log10(value)), reading: `${what}${dateOf(day)}: ${rounded(value)} mg/m³`,
+  });
+  const diamonds = samples.map((point) => placed(point, "Sample of "));
+  const dots = series.map((point) => placed(point, data.series.medians ? "About " : ""));
+  for (const point of diamonds) add(chart, "path", { class: "sample", d: `M${point.x - 4} ${point.y}l4-4l4 4l-4 4z` });
+  for (const point of dots) add(chart, "circle", { class: "day", cx: point.x, cy: point.y, r: 3 });
+  if (zone.percent !== null && series.length) {
     const slope = Math.log10(1 + zone.percent / 100) / YEAR;
-    const level = median(zone.series.map(([day, value]) => Math.log10(value) - slope * day));
-    const [[start], [end]] = [zone.series[0], zone.series.at(-1)];
+    const level = median(series.map(([day, value]) => Math.log10(value) - slope * day));
+    const [[start], [end]] = [series[0], series.at(-1)];
     add(chart, "line", { class: "fit", x1: x(start), x2: x(end), y1: y(level + slope * start), y2: y(level + slope * end) });
+  }
+  return [...dots, ...diamonds].sort((a, b) => a.x - b.x);
+}
+
+// The chart beside the map, whose points can be read by pointer, by touch and by keyboard.
+function showSeries(zone) {
+  const chart = byId("series");
+  if (!chart) return;
+  const { width, height } = chart.getBoundingClientRect();
+  const points = drawSeries(chart, zone, width, height);
+  const ring = add(chart, "circle", { class: "ring" });
+  let current = points.length;
+  byId("series-key").textContent = seriesKey(zone);
+  byId("point").textContent = "";
+
+  function read(number) {
+    if (!points.length) return;
+    current = Math.max(0, Math.min(number, points.length - 1));
+    for (const [name, value] of Object.entries({ cx: points[current].x, cy: points[current].y, r: 7 })) ring.setAttribute(name, value);
+    byId("point").textContent = points[current].reading;
+  }
+  chart.onpointermove = chart.onpointerdown = (event) => {
+    const { left, top } = chart.getBoundingClientRect();
+    const distances = points.map((point) => Math.hypot(point.x + left - event.clientX, point.y + top - event.clientY));
+    read(distances.indexOf(distances.reduce((a, b) => Math.min(a, b), Infinity)));
+  };
+  chart.onkeydown = (event) => {
+    const number = { ArrowLeft: current - 1, ArrowRight: current + 1, Home: 0, End: points.length }[event.key];
+    if (number === undefined) return;
+    event.preventDefault();
+    read(number);
+  };
+}
+
+function drawPrintedSeries() {
+  for (const chart of document.querySelectorAll("[data-series]")) {
+    const zone = zones[chart.dataset.series];
+    drawSeries(chart, zone, chart.viewBox.baseVal.width, chart.viewBox.baseVal.height);
+    chart.nextElementSibling.textContent = seriesKey(zone);
   }
 }
