@@ -1,0 +1,1 @@
+"""Other people's NetCDF and Zarr cubes, read as the CF conventions describe them."""
