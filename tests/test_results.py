@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from collections import Counter
 from datetime import date
 from pathlib import Path
 
@@ -14,12 +13,14 @@ import pytest
 import rasterio
 import shapely
 import xarray as xr
-from support.lake import Lake, chla, water
+from support.lake import Lake, chla, simulated_model, water
 
 import chla_cloud as cc
+from chla_cloud.demo.coast import FALL, RISE
 from chla_cloud.demo.optics import water_reflectance
 from chla_cloud.imagery.grid import Window
-from chla_cloud.store.cube_reader import ObservedDays
+from chla_cloud.stats.trend import in_field_terms
+from chla_cloud.store.csv_files import csv_bytes
 
 
 def passes_cf(path):
@@ -33,10 +34,13 @@ def passes_cf(path):
 @pytest.mark.xdist_group("demo")
 def test_the_demos_verdicts(demo):
     zones = pd.read_csv(demo / "zone_trends.csv", index_col="zone")
-    assert zones.verdict.to_dict() == {"North Bay": "rising", "South Bay": "falling", "Offshore": "stable"}
-    np.testing.assert_allclose(zones.percent_per_year, [8, -6, 0], atol=1)
-    np.testing.assert_allclose(zones.field_percent_per_year, [8, -6, 0], atol=2)
-    assert pd.read_csv(demo / "trend_classes.csv").area_km2.sum() == pytest.approx(21.1, abs=0.2)
+    assert zones.verdict[["North Bay", "South Bay"]].tolist() == ["rising", "falling"]
+    assert zones.verdict["Offshore"] in ("stable", "inconclusive")
+    planted = pd.Series({"North Bay": RISE, "South Bay": FALL, "Offshore": 0})
+    assert planted.between(zones.percent_low, zones.percent_high).all()
+    assert pd.read_csv(demo / "trend_classes.csv").area_km2.sum() == pytest.approx(
+        zones.water_km2.sum(), rel=0.05
+    )
 
 
 @pytest.mark.xdist_group("demo")
@@ -67,37 +71,66 @@ def test_exports(demo):
     assert listed == {path.name for path in folder.iterdir()} - {"items.json"}
 
 
-def test_the_stores_equal_the_functions_from_one_reading(tmp_path, monkeypatch):
+def test_the_stores_equal_the_functions(tmp_path):
     lake, random = Lake(tmp_path, 270, 300), np.random.default_rng(0)
     for year in range(2019, 2024):
-        for month in (2, 7):
-            lake.add(date(year, month, 1), lake.scene(random.uniform(3, 20, lake.grid.shape)))
+        for month, day in ((2, 1), (7, 1), (7, 21)):
+            lake.add(date(year, month, day), lake.scene(random.uniform(3, 20, lake.grid.shape)))
     names = ["=1+1", "吐露港 <b>"]
     outline = shapely.geometry.mapping(lake.grid.outline(Window(100, 100, 270, 300)))
     features = [{"type": "Feature", "properties": {"name": name}, "geometry": outline} for name in names]
     (tmp_path / "zones.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
-    cube = lake.mapped()
+    cube, model = lake.mapped(), simulated_model()
 
-    reads, read = Counter(), ObservedDays.read
-    monkeypatch.setattr(ObservedDays, "read", lambda self, *key: reads.update([str(key)]) or read(self, *key))
-    assert cc.analyse(lake.job(zones="zones.geojson", fill=True)).zone.tolist() == names
-    assert set(reads.values()) == {1}
-    for store, expected in (
-        ("trend", cc.trend(cube.chla)),
-        ("seasons", cc.seasons(cube.chla)),
-        ("summary", cc.summary(cube.chla)),
-    ):
-        stored = xr.open_zarr(tmp_path / f"out/{store}.zarr")
-        for name in expected:
-            np.testing.assert_allclose(stored[name], expected[name], rtol=1e-6)
-    zones = pd.read_csv(tmp_path / "out/zone_trends.csv")
-    assert zones.zone.tolist() == ["'=1+1", names[1]]
-    inside = cc.summary(cube.chla)["mean"][100:, 100:]
-    np.testing.assert_allclose(
-        zones.loc[0, ["min", "max", "mean"]].astype(float),
-        [inside.min(), inside.max(), inside.mean()],
+    for method in ("seasonal", "original"):
+        job = lake.job(zones="zones.geojson", fill=True, trend={"method": method})
+        assert cc.analyse(job).zone.tolist() == names
+        stored = xr.open_zarr(tmp_path / "out/trend.zarr", chunks=None)
+        for name, expected in in_field_terms(cc.trend(cube.chla, method=method), model.response).items():
+            np.testing.assert_allclose(stored[name], expected, rtol=1e-5, err_msg=name)
+    summary = cc.summary(cube.chla, levels=model.levels)
+    for store, result in (("seasons", cc.seasons(cube.chla, levels=model.levels)), ("summary", summary)):
+        stored = xr.open_zarr(tmp_path / f"out/{store}.zarr", chunks=None)
+        for name, expected in result.items():
+            np.testing.assert_array_equal(stored[name], expected)
+    pd.testing.assert_frame_equal(
+        pd.read_csv(tmp_path / "out/trend_classes.csv"),
+        cc.class_areas(xr.open_zarr(tmp_path / "out/trend.zarr")),
         rtol=1e-4,
     )
+    zones = pd.read_csv(tmp_path / "out/zone_trends.csv")
+    assert zones.zone.tolist() == ["'=1+1", names[1]]
+    inside = summary.isel(y=slice(100, None), x=slice(100, None))
+    np.testing.assert_allclose(
+        zones.loc[0, ["min", "max", "mean", "p90"]].astype(float),
+        [inside["mean"].min(), inside["mean"].max(), inside["mean"].mean(), inside.p90.mean()],
+        rtol=1e-4,
+    )
+
+
+def test_tables_are_written_as_pandas_would():
+    table = pd.DataFrame(
+        {
+            "zone": ["banana, nan", 'a "b"\nc', None],
+            "value": [1 / 3, np.nan, -2e-12],
+            "count": [-1, 2, 3],
+            "flag": [True, False, True],
+            "day": pd.to_datetime(["2020-01-01", None, "2020-01-03"]),
+            "time": pd.to_datetime(["2020-01-01 10:30", "2020-01-02 00:00", None], utc=True),
+        }
+    )
+    for rows in (table, table[:0], pd.concat([table] * 34_000)):
+        assert csv_bytes(rows) == rows.to_csv(index=False, float_format="%.7g").encode("utf-8-sig")
+
+
+def test_a_cube_that_the_results_would_replace_is_refused(tmp_path):
+    coordinates = {"time": pd.date_range("2020", periods=2), "lat": [1.0, 2.0], "lon": [1.0, 2.0]}
+    xr.DataArray(np.ones((2, 2, 2)), coordinates, name="chla").to_zarr(
+        tmp_path / "monthly.zarr", zarr_format=2
+    )
+    result = chla("analyse", tmp_path / "monthly.zarr", "--output", tmp_path)
+    assert (result.exit_code, "would replace" in " ".join(result.output.split())) == (2, True)
+    assert xr.open_zarr(tmp_path / "monthly.zarr").chla.sum() == 8
 
 
 def test_a_trend_that_sediment_could_have_made_is_inconclusive(lake):

@@ -106,18 +106,21 @@ class Claims:
     response: Response | None
     months: tuple[int, ...]  # those that are calibrated
     caution: str
+    accuracy: str
     evidence: dict[str, str]  # as a table of the zones' days carries it
 
     @classmethod
     def of(cls, model: Model) -> "Claims":
         evidence: Any = with_evidence(pd.DataFrame(), model, None).attrs
-        return cls(model.levels, model.response, calibrated_months(model), model.caution, evidence)
+        return cls(
+            model.levels, model.response, calibrated_months(model), model.caution, model.accuracy, evidence
+        )
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Claims":
         levels = Levels(**stored["levels"]) if stored["levels"] else None
         response = Response(**stored["response"]) if stored["response"] else None
-        return cls(levels, response, tuple(stored["months"]), stored["caution"], stored["evidence"])
+        return cls(**stored | {"levels": levels, "response": response, "months": tuple(stored["months"])})
 
 
 @dataclass(frozen=True, kw_only=True)

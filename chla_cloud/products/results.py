@@ -93,6 +93,7 @@ def stage_results(
     examples[MONTHLY].bloom_frequency.attrs["threshold"] = settings.bloom
     shared = {
         "caution": cube.claims.caution if cube else "",
+        "accuracy": cube.claims.accuracy if cube else "",
         "levels": "field" if cube and cube.claims.levels else "mapped",
         "passes": len(dates),
         "inputs_digest": digest_of(cube and cube.versions, zones.digest, settings.model_dump()),

@@ -54,7 +54,8 @@ def flagged_passes(
         scum[day] &= np.isfinite(mapped[day])
         nearby = _highest_nearby(mapped[day], scum[day], pixels)
         # With no open water in sight, the best guess is a high value of this water.
-        mapped[day, scum[day]] = np.maximum(np.where(nearby > 0, nearby, levels.high), bloom)
+        high = levels.high or np.sqrt(bloom * mapped[day, scum[day]])
+        mapped[day, scum[day]] = np.maximum(np.where(nearby > 0, nearby, high), bloom)
     passes = field_passes(mapped, levels, bloom)._replace(circumstances=circumstances)
     if not days.size:
         return passes

@@ -312,9 +312,3 @@ def _joined(regions: Sequence[PartDays], from_cube: bool) -> tuple[np.ndarray, S
         columns |= {name: joined(name) / clear for name in shares}
         columns["dry_fraction"] /= 1 + columns["dry_fraction"]
     return present, columns
-
-
-def __getattr__(name: str) -> object:
-    if name != "zonal":
-        raise AttributeError(name)
-    return __import__("chla_cloud.products.zone_days", fromlist=["zonal"]).zonal
