@@ -72,10 +72,6 @@ def analyse(job: Job) -> pd.DataFrame:
         return log_results(job.folder)
 
 
-def analyse_job(calibration: Any) -> None:
-    bring_up_to_date(calibration.run, PRODUCTS)
-
-
 def analyse_cube(
     path: Path,
     folder: Place,

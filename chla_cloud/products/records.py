@@ -53,9 +53,6 @@ class Record:
     coordinates: xr.Dataset
     dims: tuple[str, str, str]
     geography: Geography
-    digest: Any = None
-    attributes: Any = None
-    factor: float = 1
     long_name: str = "chlorophyll-a"
     units: str = "mg m-3"
 
@@ -76,7 +73,7 @@ class Record:
 
     def region(self, window: Slices) -> Region | None:
         """None if it has no values."""
-        block = np.asarray(self.values[:, *window], "float32") * np.float32(self.factor)
+        block = np.asarray(self.values[:, *window], "float32")
         block = np.where(block < 0, np.nan, block)  # fill values that the file does not declare
         return array_region(block, self.pixels(window), self.coordinates.indexes["time"])
 

@@ -96,7 +96,6 @@ def stage_results(
         "accuracy": cube.claims.accuracy if cube else "",
         "levels": "field" if cube and cube.claims.levels else "mapped",
         "passes": len(dates),
-        "inputs_digest": digest_of(cube and cube.versions, zones.digest, settings.model_dump()),
         "time_coverage_start": str(dates[0].date()),
         "time_coverage_end": str(dates[-1].date()),
     }
@@ -135,7 +134,7 @@ def stage_results(
         samples=None if samples is None else zones.samples_in(samples).reset_index(drop=True),
         seasons=settings.seasons,
         **settings.trend.model_dump(),
-    )
+    ).reset_index(drop=True)
     counts = [own.flag_counts for own in found if own.flag_counts is not None]
     tables = {
         "zone_days": days,

@@ -6,9 +6,6 @@ import io
 import numpy as np
 import pandas as pd
 
-from chla_cloud.errors import InputError
-from chla_cloud.store.places import Place
-
 FORMULA_START = r"[=+\-@\t\r]"
 ROWS_AT_A_TIME = 100_000
 
@@ -34,14 +31,3 @@ def _as_text(column: pd.Series) -> np.ndarray:
     if not pd.api.types.is_numeric_dtype(column):
         texts = texts.str.replace(rf"^(?='*{FORMULA_START})", "'", regex=True)
     return np.array([*texts, ""], object)[codes]
-
-
-def read_table(file: Place) -> pd.DataFrame:
-    """One of our own tables, with the zones' names as they were."""
-    content = file.read()
-    if content is None:
-        raise InputError(f"{file} is missing. `chla analyse` writes it.")
-    table = pd.read_csv(io.BytesIO(content), converters={"zone": str}, encoding="utf-8-sig")
-    if "zone" in table:
-        table["zone"] = table.zone.str.replace(rf"^'(?='*{FORMULA_START})", "", regex=True)
-    return table
