@@ -157,7 +157,7 @@ def _workbook_grids(name: str, content: bytes) -> list[Grid]:
                 f"{name} spans more than the limit of {MAX_CELLS:,} cells{where}. Delete any stray cell far from "
                 "the table (Ctrl+End finds it), or copy the table to a new workbook."
             )
-        cause = complaint.rpartition("\n")[2].rpartition("Error: ")[2][:200]
+        cause = complaint.rpartition("\n")[2].split(": ", 1)[-1][:200].rstrip(".")
         raise InputError(f"Cannot read {name} as a workbook: {cause}. Save it again as CSV (UTF-8) or .xlsx.")
     grids = []
     for line in map(json.loads, io.BytesIO(reader.stdout)):

@@ -7,15 +7,13 @@ So it runs apart from the job, and imports nothing of the package.
 import io
 import json
 import sys
-import warnings
-from typing import Any
+
+from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
 
 MAX_MEMORY = 1500 * 2**20
 
 
 def main(max_cells: int) -> None:
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
     book = CalamineWorkbook.from_filelike(io.BytesIO(sys.stdin.buffer.read()))
     for about in book.sheets_metadata:
         if about.typ != SheetTypeEnum.WorkSheet:
@@ -26,16 +24,18 @@ def main(max_cells: int) -> None:
             max_cells -= print_rows(book, about.name, max_cells)
 
 
-def print_rows(book: Any, name: str, max_cells: int) -> int:
+def print_rows(book: CalamineWorkbook, name: str, max_cells: int) -> int:
     """Print the number and cells of each row that has any, and return how many cells the sheet spans."""
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        sheet = book.get_sheet_by_name(name)
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sorted(sheet.merged_cell_ranges or [], reverse=True)
+    except MergedCellsNotSupported:  # in .ods
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     if sheet.end is None:
         return 0
     height, width = sheet.end[0] + 1, sheet.end[1] + 1
     if height * width > max_cells:
         sys.exit(f"sheet {name} reaches row {height:,} and column {width:,}")
-    merged = sorted(sheet.merged_cell_ranges or [], reverse=True)
     spanning: dict[int, tuple[int, object]] = {}  # by column: a merged cell's last row, and its value
     for number, cells in enumerate(sheet.iter_rows()):
         row = [""] * (width - len(cells)) + cells
