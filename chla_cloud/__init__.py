@@ -19,7 +19,7 @@ _HOMES = {
     "climatology": "stats.reductions",
     "compare": "models.studies.comparison",
     "explain": "models.studies.explanation",
-    "export": "report.export",
+    "export": "products.exporting",
     "fill_gaps": "stats.fill",
     "in_field_terms": "stats.trend",
     "load_model": "models.model_files",

@@ -26,6 +26,7 @@ app = typer.Typer(
 M_TOP_PAD, M_MMAP_THRESHOLD = -2, -3  # from glibc's malloc.h
 
 JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job file.")]
+JobOrResults = Annotated[Path, typer.Argument(metavar="JOB|DIR", help="A job file, or a folder of results.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Reprocess = Annotated[bool, typer.Option("--reprocess", help="Build the mask and the cube anew.")]
 
@@ -264,42 +265,57 @@ def map_cube(path: JobFile, reprocess: Reprocess = False, as_json: AsJson = Fals
 
 @app.command()
 def analyse(
-    path: Annotated[Path, typer.Argument(metavar="JOB|CUBE", help="A job file, or any NetCDF or Zarr cube.")],
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="JOB|CUBE...", help="A job file; or a NetCDF or Zarr cube, or its files, one a date."
+        ),
+    ],
     output: Annotated[str | None, typer.Option(help="For a cube: the folder for the results.")] = None,
     variable: Annotated[str | None, typer.Option(help="For a cube: its Chl-a variable.")] = None,
-    zones: Annotated[Path | None, typer.Option(help="For a cube: polygons to report on.")] = None,
+    zones: Annotated[Path | None, typer.Option(help="For a cube: the waters to report on.")] = None,
+    zone_layer: Annotated[str | None, typer.Option(help="The layer of --zones, if it has several.")] = None,
+    zone_name: Annotated[str | None, typer.Option(help="The column of --zones with their names.")] = None,
+    zone_id: Annotated[
+        str | None, typer.Option(help="The column of --zones that joins a zone's parts.")
+    ] = None,
     method: Annotated[str | None, typer.Option(help="For a cube: the trend method.")] = None,
     bloom: Annotated[float | None, typer.Option(help="For a cube: the bloom threshold in mg/m3.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Work out trends, seasons, blooms and a verdict for each zone."""
     with _reporting():
+        from chla_cloud.job.zones import ZoneSettings
         from chla_cloud.products.analysing import analyse_cube
+        from chla_cloud.products.foreign import cube_name, is_cube
         from chla_cloud.store.places import place_of
 
-        if path.is_dir() or path.suffix.lower() in (".nc", ".nc4", ".cdf", ".zarr"):
-            output = output or f"{path.resolve().stem}-analysis"
+        if zones is None and (zone_layer or zone_name or zone_id):
+            raise InputError("--zone-layer, --zone-name and --zone-id describe a file. Give it with --zones.")
+        if is_cube(paths):
+            output = output or f"{cube_name(paths)}-analysis"
+            waters = ZoneSettings(path=zones, layer=zone_layer, name=zone_name, id=zone_id) if zones else None
             verdicts = analyse_cube(
-                path, place_of(output), variable, zones, trend={"method": method}, bloom=bloom
+                paths, place_of(output), variable, waters, trend={"method": method}, bloom=bloom
             )
-        elif (output, variable, zones, method, bloom) != (None,) * 5:
+        elif any(option is not None for option in (output, variable, zones, method, bloom)):
             raise InputError("Those options are for a cube. For a job, set them in the job file.")
         else:
-            job = cc.Job.load(path)
+            job = cc.Job.load(paths[0])
             output, verdicts = str(job.output), cc.analyse(job)
         _show(json.loads(verdicts.to_json(orient="records")), f"The results are in {output}", as_json)
 
 
 @app.command()
-def report(path: JobFile) -> None:
+def report(path: JobOrResults) -> None:
     """Write the report: one HTML file, and its figures."""
     with _reporting():
-        typer.echo(f"The report is {cc.write_report(cc.Job.load(path))}")
+        typer.echo(f"The report is {cc.write_report(path if path.is_dir() else cc.Job.load(path))}")
 
 
 @app.command()
 def export(
-    path: Annotated[Path, typer.Argument(metavar="JOB|DIR", help="A job file, or a folder of results.")],
+    path: JobOrResults,
     daily: Annotated[bool, typer.Option("--daily", help="Also write a COG for each pass.")] = False,
 ) -> None:
     """Write the results as COGs, CF NetCDF and STAC items."""

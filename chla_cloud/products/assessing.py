@@ -7,6 +7,7 @@ import pandas as pd
 
 from chla_cloud.errors import InputError, UnfinishedError
 from chla_cloud.field.job_samples import FieldSamples
+from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.model import Model
 from chla_cloud.models.recipes import METHODS
 from chla_cloud.models.studies.comparison import with_quick_rivals
@@ -16,7 +17,6 @@ from chla_cloud.products.calibration import MATCHUPS, Calibration
 from chla_cloud.products.key import Key, State, digest_of, making, state_by_key
 from chla_cloud.products.run import Run
 from chla_cloud.products.validating import scores_digest
-from chla_cloud.report.accuracy import Accuracy
 from chla_cloud.store.cube import Cube
 from chla_cloud.store.model_assessment import ASSESSMENT, ModelAssessment
 from chla_cloud.store.zarr_layout import CUBE
@@ -83,12 +83,11 @@ def assess_model(calibration: Calibration, model: Model) -> ModelAssessment:
     recipe = calibration.recipe(job.model) if is_refitted else None
     comparison = with_quick_rivals(table, model, recipe, job.training.seed)
     shares, explained = explain_on_samples(calibration, model, table)
-    data = comparison.data
     return ModelAssessment(
         points=comparison.points,
         models=comparison.tables["models"],
         statistics=comparison.tables["statistics"],
-        spectra=pd.DataFrame(data.spectra.T, columns=list(data.bands)).assign(chla=data.chla),
+        spectra=spectra_table(comparison.data),
         shares=shares,
         explained=explained[shares.columns],
         split=comparison.split,
@@ -98,11 +97,8 @@ def assess_model(calibration: Calibration, model: Model) -> ModelAssessment:
     )
 
 
-def assess(calibration: Calibration, model: Model) -> Accuracy:
-    table = calibration.training_table([model.kind])
-    comparison = with_quick_rivals(table, model, None, 0)
-    shares, explained = explain_on_samples(calibration, model, table)
-    return Accuracy(comparison, False, shares, explained, table.attrs.get("summary"), calibration.note)
+def spectra_table(data: TrainingSet) -> pd.DataFrame:
+    return pd.DataFrame(data.spectra.T, columns=list(data.bands)).assign(chla=data.chla)
 
 
 def explain_on_samples(

@@ -9,6 +9,7 @@ import pandas as pd
 from chla_cloud.job.job import Job
 from chla_cloud.models.model import Model
 from chla_cloud.models.studies.comparison import Comparison, compare
+from chla_cloud.products.assessing import explain_on_samples, spectra_table
 from chla_cloud.products.calibration import ALL_BANDS_KIND, Calibration
 from chla_cloud.products.run import Run
 from chla_cloud.products.saved_models import TRAINED_MODELS, save_trained_model
@@ -45,7 +46,7 @@ def train_job(job: Job, kind: str | None) -> tuple[Model, Place]:
 
 
 def compare_job(job: Job, kinds: Sequence[str], paper: bool, patch_sizes: Sequence[int]) -> Comparison:
-    from chla_cloud.report.calibration_figures import draw_predictions, draw_spectra
+    from chla_cloud.report.calibration_figures import draw_band_spectra, draw_predictions
 
     with _calibrating(job, "compare") as calibration:
         table = calibration.training_table([ALL_BANDS_KIND] if patch_sizes else kinds)
@@ -60,8 +61,8 @@ def compare_job(job: Job, kinds: Sequence[str], paper: bool, patch_sizes: Sequen
         )
         note, output = calibration.note, calibration.run.output
         files = {f"{name}.csv": csv_bytes(figures) for name, figures in result.tables.items()}
-        files["predicted.png"] = draw_predictions(result.points, note).png()
-        files["spectra.png"] = draw_spectra(result.data, note).png()
+        files["predicted.png"] = draw_predictions(result.points, note, split=result.split).png()
+        files["spectra.png"] = draw_band_spectra(spectra_table(result.data), calibration.sensor, note).png()
         with output.stage() as stage:
             (stage / "compare").write_all(files)
             output.replace(stage, ["compare"])
@@ -69,7 +70,6 @@ def compare_job(job: Job, kinds: Sequence[str], paper: bool, patch_sizes: Sequen
 
 
 def explain_job(job: Job) -> pd.DataFrame:
-    from chla_cloud.products.assessing import explain_on_samples
     from chla_cloud.report.calibration_figures import draw_shap
 
     with _calibrating(job, "explain") as calibration:
