@@ -27,7 +27,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 TASKS_PER_THREAD = 3
-NETWORK_THREADS = 4  # a core, where tasks wait for a server
+NETWORK_THREADS = 6  # a core, where tasks wait for a server
+DISK_THREADS = 2  # a core, where they wait only for their bytes to reach the disk
 RECOUNT_EVERY = 1  # seconds; workers come and go
 
 
@@ -36,6 +37,10 @@ class Demand(NamedTuple):
 
     remote: bool = False
     connections: int | None = None  # at most; a task then uses one at a time
+
+
+class KilledError(ReadError):
+    """Every worker that took a task died. The client would too, so the task is never tried there."""
 
 
 LOCAL_FILES = Demand()
@@ -113,7 +118,7 @@ class Workers(ExitStack):
 
 class _OnThreads:
     def __init__(self, shared: Any, demand: Demand) -> None:
-        self.shared, self.threads = shared, CPU_COUNT * (NETWORK_THREADS if demand.remote else 1)
+        self.shared, self.threads = shared, CPU_COUNT * (NETWORK_THREADS if demand.remote else DISK_THREADS)
         self.pool = ThreadPoolExecutor(min(self.threads, demand.connections or self.threads))
 
     def capacity(self) -> int:
@@ -154,7 +159,9 @@ class _OnCluster:
             try:
                 outcome.set_result(await remote)
             except KilledWorker:
-                outcome.set_result(ReadError("every worker that took this task died, perhaps out of memory"))
+                outcome.set_result(
+                    KilledError("every worker that took this task died, perhaps out of memory")
+                )
             except ImportError as error:
                 outcome.set_exception(InputError(f"The workers lack a package: {error}. Install it on them."))
             except BaseException as error:

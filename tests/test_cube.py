@@ -1,7 +1,5 @@
 import json
-import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,7 +26,7 @@ def test_plain_xarray_opens_a_daily_described_cube(lake):
     for name in ("chla", "water", "trend", "seasons"):
         store = xr.open_zarr(job.output / f"{name}.zarr")
         assert (store.rio.crs, store.rio.transform()) == ("EPSG:32631", lake.grid.transform)
-        assert store.attrs["format_version"] == 1
+        assert store.attrs["format_version"] == (3 if name == "chla" else 1)
     record = json.loads((job.output / "run.json").read_text())
     assert record["model"]["sha256"] == cc.load_model(job.output / "model.safetensors").digest
 
@@ -100,7 +98,7 @@ def test_a_day_is_redone_for_a_new_item_kept_when_unlisted_and_withdrawn_when_ex
         ({"model": "general"}, "model"),
         ({"resolution": 40}, "resolution (from 20 to 40.0)"),
         ({"mask": {"max_swir": 0.03}}, "mask.max_swir"),
-        ({"dates": "2020-01-01"}, "first day"),
+        ({"mask": {"shore_m": 100}}, "mask.shore_m"),
     ],
 )
 def test_a_changed_job_needs_reprocess(lake, change, named):
@@ -189,7 +187,8 @@ def test_a_pixels_vote_does_not_depend_on_what_is_read_beside_it(lake):
     scene = lake.scene()
     scene["blue"][:, 10:] = -0.05  # impossible, but only read beside the land
     lake.add("2022-06-01", scene)
-    assert (lake.mapped().surface[:, 13:] == 5).all()
+    cc.open_reflectance(lake.job())
+    assert (xr.open_zarr(lake.folder / "out/water.zarr").surface[:, 13:] == 5).all()
 
 
 def test_status(lake):
@@ -211,15 +210,3 @@ def test_status(lake):
     chla("map", lake.job_file())
     assert [state()[key] for key in ("cube", "due", "analysis")] == ["stale", ["2021-02-01"], "stale"]
     assert "Failed on 2021-02-01: cannot read" in chla("status", lake.job_file()).stdout
-
-
-def test_an_output_of_format_1_opens_and_goes_on(lake):
-    shutil.unpack_archive(Path(__file__).with_name("stored") / "format-1.zip", lake.folder)
-    np.testing.assert_allclose(
-        cc.open_cube(lake.folder / "out").chla.mean(("x", "y")), [3.55664, 18.60938], 1e-5
-    )
-    for day, concentration in (("2021-01-01", 4), ("2021-02-01", 20), ("2021-03-01", 9)):
-        lake.add(day, lake.scene(concentration))
-    settings = {"model": "out/model.safetensors"}
-    assert cc.run(lake.job(**settings))["counts"]["mapped"] == 1
-    same_days(lake.mapped(**settings), lake.mapped(**settings, output="fresh"))

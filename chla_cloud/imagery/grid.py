@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -13,7 +13,6 @@ import shapely
 from affine import Affine
 
 from chla_cloud.imagery.files import RasterFile
-from chla_cloud.job.limits import require_pixels
 from chla_cloud.sources.scenes import Scene
 
 TILE = 1024  # pixels; the unit of masking, and of storage
@@ -38,6 +37,25 @@ class Window(NamedTuple):
     @property
     def ranges(self) -> tuple[tuple[int, int], tuple[int, int]]:
         return (self.top, self.bottom), (self.left, self.right)
+
+    @property
+    def size(self) -> int:
+        return (self.bottom - self.top) * (self.right - self.left)
+
+    def overlap(self, other: "Window") -> "Window":
+        return Window(
+            max(self.top, other.top),
+            max(self.left, other.left),
+            min(self.bottom, other.bottom),
+            min(self.right, other.right),
+        )
+
+    def cells(self, height: int, width: int) -> Iterator[tuple[tuple[int, int], "Window"]]:
+        """The cells that this window touches, if the whole grid is cut into such: their numbers and windows."""
+        for row in range(self.top // height, -(-self.bottom // height)):
+            for column in range(self.left // width, -(-self.right // width)):
+                top, left = row * height, column * width
+                yield (row, column), Window(top, left, top + height, left + width)
 
     def padded(self, margin: int) -> "Window":
         return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
@@ -144,7 +162,6 @@ def plan_grid(area: shapely.Geometry, scenes: Sequence[Scene], pixel_size: float
         phase_x = phase_y = 0.0
 
     west, south, east, north = project(area, "EPSG:4326", crs).bounds
-    require_pixels(east - west, north - south, pixel_size)
     slack = 1e-3  # of a pixel: an edge that was drawn on the grid gains no row from rounding
     left = math.floor((west - phase_x) / pixel_size + slack)
     right = math.ceil((east - phase_x) / pixel_size - slack)

@@ -1,15 +1,16 @@
 """The one reader: a window of a pass, scaled, masked and mosaicked."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from chla_cloud.imagery.grid import Grid, Window
+from chla_cloud.errors import ReadError
+from chla_cloud.imagery.grid import Grid, Window, transformer
 from chla_cloud.imagery.masks.spatial import Reach, grow
 from chla_cloud.imagery.masks.spectral import combine, mask_bands
 from chla_cloud.imagery.scene_reader import SceneReader, View, quality_band
@@ -17,6 +18,14 @@ from chla_cloud.imagery.water.surface import Surface, apply_surface, flag_own_sh
 from chla_cloud.job.flags import BRIGHT, NO_DATA, has_value
 from chla_cloud.job.job import Job
 from chla_cloud.sources.scenes import Pass
+
+ROOM = 0.01  # degrees
+
+
+class SceneError(ReadError):
+    """One scene of a pass could not be read. Its other scenes may be."""
+
+    item_id: str
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ class PassReader(ExitStack):
         # Scenes that need no reprojection go first, and win where both are clear.
         scenes = sorted(one_pass.scenes, key=lambda scene: scene.crs != masking.grid.crs)
         self.readers = [self.enter_context(SceneReader(scene, masking.grid)) for scene in scenes]
-        everywhere = [band for band in ("nir08", "nir") if all(band in scene.sources for scene in scenes)]
+        everywhere = set.intersection(*(set(scene.sources) for scene in scenes)) if scenes else set()
         self.bands = tuple(dict.fromkeys((*mask_bands(everywhere), *bands)))
         self.halo = masking.reach.halo(has_quality=all(map(quality_band, scenes)))
 
@@ -94,18 +103,21 @@ class PassReader(ExitStack):
         outline = _surroundings(self.masking.grid, window)
         for reader in self.readers:
             if reader.listed.footprint.intersects(outline) and wanted.any():
-                yield reader.view(
-                    self.bands, window, wanted, self.masking.reach, self.masking.max_swir, brief=brief
-                )
+                with _blaming(reader):
+                    view = reader.view(
+                        self.bands, window, wanted, self.masking.reach, self.masking.max_swir, brief=brief
+                    )
+                yield view
 
     def scaling(self) -> dict[str, str]:
         """Per item, the scale and offset of its pixels, and why."""
-        scenes = [reader.scene for reader in self.readers]
-        return {
-            scene.id: f"x {green.scale:g} {green.offset:+g}: {scene.scaling}"
-            for scene in scenes
-            if (green := scene.sources.get("green"))
-        }
+        described = {}
+        for reader in self.readers:
+            with _blaming(reader):
+                scene = reader.scene
+            if green := scene.sources.get("green"):
+                described[scene.id] = f"x {green.scale:g} {green.offset:+g}: {scene.scaling}"
+        return described
 
     def _flags(self, view: View, surface: np.ndarray) -> np.ndarray:
         reach = self.masking.reach
@@ -116,7 +128,19 @@ class PassReader(ExitStack):
         return flags
 
 
-@lru_cache(maxsize=1024)  # every pass asks for the same windows
+@contextmanager
+def _blaming(reader: SceneReader) -> Iterator[None]:
+    try:
+        yield
+    except ReadError as error:
+        failure = SceneError(str(error))
+        failure.item_id = reader.listed.id
+        raise failure from None
+
+
 def _surroundings(grid: Grid, window: Window) -> shapely.Geometry:
     """Footprints in catalogs are simplified, so they only pick the scenes, with room to spare."""
-    return grid.outline(window).buffer(0.01, quad_segs=1)
+    west, south, east, north = grid.bounds(window)
+    to_degrees = transformer(grid.crs, "EPSG:4326")
+    lon, lat = to_degrees.transform((west, west, east, east), (south, north, south, north))
+    return shapely.box(min(lon) - ROOM, min(lat) - ROOM, max(lon) + ROOM, max(lat) + ROOM)

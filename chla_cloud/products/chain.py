@@ -1,25 +1,14 @@
 """A job's products, in order, and the loop that makes those that are out of date."""
 
-import json
-import logging
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import Any, Protocol
 
-from chla_cloud import __version__
-from chla_cloud.errors import UnfinishedError, redact
 from chla_cloud.job.job import Job
-from chla_cloud.products.calibration import MODEL_FILE
-from chla_cloud.products.daily_cube import Update, update_cube
+from chla_cloud.products.daily_cube import DailyCube
 from chla_cloud.products.key import State
-from chla_cloud.products.run import RUN_RECORD, Run
-from chla_cloud.sources.listing import Listing
-
-log = logging.getLogger(__name__)
-
-LIBRARIES = ("numpy", "numba", "xarray", "dask", "zarr", "rasterio")
-FAILURES_SHOWN = 10
+from chla_cloud.products.run import Run, last_run
+from chla_cloud.products.run_record import RunRecord, unfinished
+from chla_cloud.store.cube_location import require_whole
 
 
 class Product(Protocol):
@@ -40,104 +29,74 @@ class Product(Protocol):
         """Make what is out of date. It is called only if the state is not "done"."""
 
 
-def bring_up_to_date(run: Run, products: Sequence[Product]) -> None:
-    output = run.output  # noqa: F841
-    for product in products:
-        if product.state(run).condition != "done":
-            product.update(run)
+CUBE_PRODUCT = DailyCube()
+MAPPING = (CUBE_PRODUCT, RunRecord())
 
 
 def derived_products() -> tuple[Product, ...]:
     """All that follows the cube. Mapping alone starts sooner without their libraries."""
     from chla_cloud.products import analysing, reporting
 
-    return (*getattr(analysing, "PRODUCTS", ()), *getattr(reporting, "PRODUCTS", ()))
+    return (*analysing.PRODUCTS, *getattr(reporting, "PRODUCTS", ()))
+
+
+def bring_up_to_date(run: Run, products: Sequence[Product]) -> None:
+    """The whole chain, or a part of it. A name that something else has taken is refused before any work."""
+    run.output.claim(name for product in products for name in product.names)
+    if CUBE_PRODUCT not in products:
+        require_whole(run.job.folder)
+    for product in products:
+        if product.state(run).condition != "done":
+            product.update(run)
 
 
 def run(job: Job, *, reprocess: bool = False) -> dict[str, Any]:
-    """Map what is new, analyse, and write the report. Returns what `run.json` records.
+    """Do all that is out of date: map what is new, analyse, and write the report.
 
-    If some passes fail, the others are mapped and analysed before UnfinishedError is raised.
+    It is safe to repeat and to interrupt, so it suits a schedule.
+
+    Parameters
+    ----------
+    job
+        The job.
+    reprocess
+        Find the water, calibrate and map every pass anew. The old cube stays until the new one is whole.
+
+    Returns
+    -------
+    dict
+        What `run.json` records. Its `differences` say why a fresh run would give another cube, if it would.
+
+    Raises
+    ------
+    UnfinishedError
+        If some passes failed, after the others were mapped and analysed; or if the cube holds no value.
+    InputError
+        If the job is wrong, or has changed in a way that needs `reprocess`.
     """
-    return _run_steps(job, reprocess=reprocess, analysing=True)
+    from chla_cloud.products.analysing import log_results
+
+    with Run(job, reprocess=reprocess) as context:
+        _ = context.zones  # a wrong file is refused before the long work
+        _run_chain(context, (*MAPPING, *derived_products()))
+        log_results(job.folder)
+        return _outcome(context)
 
 
 def map(job: Job, *, reprocess: bool = False) -> dict[str, Any]:
-    """Build the job's Chl-a cube, or bring it up to date. `reprocess` builds it anew."""
-    return _run_steps(job, reprocess=reprocess, analysing=False)
+    """Build the job's Chl-a cube, or bring it up to date. It is `run` without the analysis and the report."""
+    with Run(job, reprocess=reprocess) as context:
+        _run_chain(context, MAPPING)
+        return _outcome(context)
 
 
-def _run_steps(job: Job, *, reprocess: bool, analysing: bool) -> dict[str, Any]:
-    with Run(job, reprocess=reprocess) as run:
-        calibration = run.calibration
-        model_name, listing = calibration.model_name, run.listing
-        if analysing:
-            _ = run.zones  # a wrong file is refused before the long work
-        if not calibration.is_trained:
-            listing.require_bands(calibration.given_model.bands, "the model")
-        update = update_cube(
-            listing, model_name, calibration.model, run.output, run.workers, reprocess=reprocess
-        )
-        record = _record(listing, update)
-        run.output.write(RUN_RECORD, json.dumps(record, indent=2).encode())
-        log.info("The cube holds %d passes, %d of them new.", update.observed, len(update.mapped))
-        if update.model.caution:
-            log.warning("%s", update.model.caution)
-        if update.in_place:
-            run.output.write(MODEL_FILE, update.model.to_bytes())
-            if analysing and update.observed:
-                _derive(run)
-    if update.failed:
-        raise UnfinishedError(_failure_message(update))
-    return record
+def _run_chain(run: Run, products: Sequence[Product]) -> None:
+    bands = () if run.calibration.is_trained else run.calibration.given_model.bands
+    run.listing.require_bands(bands, "the model")
+    bring_up_to_date(run, products)
 
 
-def _derive(run: Run) -> None:
-    from chla_cloud.products import analysing, reporting
-
-    for module, step in ((analysing, "analyse_job"), (reporting, "update_report")):
-        if hasattr(module, "PRODUCTS"):
-            bring_up_to_date(run, module.PRODUCTS)
-        else:
-            getattr(module, step)(run.calibration)
-
-
-def _record(listing: Listing, update: Update) -> dict[str, Any]:
-    job = listing.job
-    return {
-        "format_version": 1,
-        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        "job": job.model_dump(mode="json") | {"catalog": redact(job.catalog), "cluster": redact(job.cluster)},
-        "versions": {"chla-cloud": __version__} | {name: version(name) for name in LIBRARIES},
-        "model": {
-            "kind": update.model.kind,
-            "sha256": update.model.digest,
-            "calibrated": update.model.calibrated,
-            "interval": update.model.interval,
-            "validation": update.model.validation,
-        },
-        "search": listing.summary(),
-        "counts": {
-            "observed": update.observed,
-            "mapped": len(update.mapped),
-            "withdrawn": len(update.withdrawn),
-            "failed": len(update.failed),
-        },
-        "failures": {str(day): reason for day, reason in update.failed.items()},
-    }
-
-
-def _failure_message(update: Update) -> str:
-    failures = [f"  {day}: {reason}" for day, reason in update.failed.items()]
-    more = ["  ... run.json lists them all."] * (len(failures) > FAILURES_SHOWN)
-    state = (
-        "the others are in the cube" if update.in_place else "the old cube stays until the new one is whole"
-    )
-    return "\n".join(
-        [
-            f"{len(failures)} of the passes failed; {state}.",
-            *failures[:FAILURES_SHOWN],
-            *more,
-            "The next run tries them again. If a scene stays broken, add its date to `scenes.exclude`.",
-        ]
-    )
+def _outcome(run: Run) -> dict[str, Any]:
+    if run.progress.failed:
+        raise unfinished(run.progress)
+    return last_run(run.job)

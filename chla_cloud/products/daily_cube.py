@@ -1,195 +1,213 @@
-"""Bringing a job's cube up to date, or building a new one beside it."""
+"""The daily cube: it holds the job's passes, mapped under one mask with one model."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Collection
 from datetime import date
-from typing import Any
 
-from chla_cloud.cluster import Workers
-from chla_cloud.errors import InputError
-from chla_cloud.job.job import Job
-from chla_cloud.models.model import Model
+from chla_cloud.products import rebuilding
+from chla_cloud.products.key import State
+from chla_cloud.products.losses import pass_losses
 from chla_cloud.products.mapping import map_passes
-from chla_cloud.products.water import build_water_mask, water_recipe
-from chla_cloud.sources.listing import Listing
-from chla_cloud.sources.scenes import Pass
-from chla_cloud.store.cube import Cube, CubeWriter, create_cube
+from chla_cloud.products.rebuilding import REBUILDING, is_being_rebuilt, readable_cube
+from chla_cloud.products.recipe import cube_changes, model_setting, refuse_changes
+from chla_cloud.products.run import Run
+from chla_cloud.products.water import mask_is_whole, mended_mask, vote_again, vote_is_due, water_mask
+from chla_cloud.store.cube import Cube, CubeWriter, list_days
+from chla_cloud.store.cube_location import CubeLocation, damaged_days
 from chla_cloud.store.output import Output
-from chla_cloud.store.places import ZARR_ROOT, Place
+from chla_cloud.store.scene_log import SCENES
+from chla_cloud.store.set_aside import SET_ASIDE, SetAside
 from chla_cloud.store.water_mask import WaterMask
-from chla_cloud.store.zarr_layout import CUBE, WATER
+from chla_cloud.store.zarr_layout import CUBE, WATER, DamagedStoreError
 
 log = logging.getLogger(__name__)
 
-REBUILDING = ".reprocess"
 
-GetModel = Callable[[WaterMask], Model]
+class DailyCube:
+    """The fixed mask belongs to this product, because the two are only ever replaced together."""
+
+    name = "cube"
+    names = (CUBE, WATER)
+
+    def state(self, run: Run) -> State:
+        folder = run.job.folder
+        path = CubeLocation.of(folder).records
+        if not path.exists():
+            return State("missing")
+        if run.reprocess:
+            return State("stale", ("--reprocess",))
+        try:
+            cube = Cube(path)
+            held = cube.observed()
+        except DamagedStoreError as error:
+            return State("stale", (str(error),))
+        reasons = cube_changes(run, cube)
+        if is_being_rebuilt(run):
+            reasons.append("a new cube is being built beside it")
+        if reasons:
+            return State("stale", tuple(reasons))
+        for days, words in (
+            ([one_pass.day for one_pass in run.passes.due(held)], "to map"),
+            (run.passes.unwanted(held), "to take out"),
+            (damaged_days(folder), "damaged"),
+        ):
+            if days:
+                reasons.append(f"{words}: {list_days(days)}")
+        if not mask_is_whole(folder, cube):
+            reasons.append("the water mask is damaged")
+        elif vote_is_due(run, WaterMask(folder / WATER), _whole_days(run, cube)):
+            reasons.append("the water mask has not been held against the job's passes")
+        if rebuilding.is_left_over(folder) or run.passes.unlogged(held) or not cube.is_current_format:
+            reasons.append("its records are not complete")
+        return State("stale", tuple(reasons)) if reasons else State("done")
+
+    def update(self, run: Run) -> None:
+        output = run.output
+        output.within(REBUILDING)  # finishes what a dead rebuild had begun
+        if rebuilding.is_left_over(output.folder):
+            rebuilding.clear_rebuild(output)
+        if run.reprocess:
+            rebuilding.refuse_to_lose_passes(run)
+        if is_being_rebuilt(run):
+            log.info("Going on with the new cube that an earlier run began.")
+        elif run.reprocess:
+            rebuilding.begin_reprocess(run)
+        elif not (output.folder / CUBE).exists():
+            water = water_mask(run)
+            model = run.calibration.model(water)
+            output.delete(SCENES)  # the past of a cube that was deleted
+            output.delete(SET_ASIDE)
+            rebuilding.start_cube(run, output, water, model)
+        else:
+            cube = Cube(output.folder / CUBE)
+            refuse_changes(cube_changes(run, cube), cube)
+            _prepare(run, output)
+            _succeed_if_needed(run, _whole_days(run, cube))
+        _fill_new_or_old(run)
+        # A voter that could not be read may have been since, and a successor may have been begun long ago.
+        if (
+            run.progress.in_place
+            and not is_being_rebuilt(run)
+            and _succeed_if_needed(run, run.progress.mapped)
+        ):
+            _fill_new_or_old(run)
 
 
-@dataclass(frozen=True)
-class Update:
-    mapped: list[date]
-    withdrawn: list[date]
-    failed: dict[date, str]
-    observed: int
-    model: Model
-    in_place: bool = True  # False while a new cube waits beside the old one
+def _whole_days(run: Run, cube: Cube) -> set[date]:
+    return {day for day, item_ids in cube.observed().items() if run.passes.is_as_mapped(day, item_ids)}
 
 
-def cube_recipe(job: Job, model_name: str) -> dict[str, Any]:
-    """What a cube is tied to."""
-    own = {"first day": str(job.first_day), "mask.max_swir": job.mask.max_swir, "model": model_name}
-    return water_recipe(job) | own
+def _succeed_if_needed(run: Run, readable: Collection[date]) -> bool:
+    """Begin a successor if the mask must change, or if there are passes before the cube's first day."""
+    cube, water = Cube(run.job.folder / CUBE), WaterMask(run.job.folder / WATER)
+    new_mask = vote_again(run, water, _whole_days(run, cube)) if vote_is_due(run, water, readable) else None
+    if new_mask or min(run.passes.by_day, default=date.max) < cube.first_day:
+        rebuilding.begin_successor(run, cube, new_mask)
+        return True
+    return False
 
 
-def changes(cube: Cube, recipe: dict[str, Any]) -> list[str]:
-    stored = cube.attributes["recipe"]
-    return [
-        f"{key} (from {stored[key]} to {value})" if len(f"{stored[key]}{value}") < 63 else key
-        for key, value in recipe.items()
-        if value not in (stored[key], cube.attributes["model_sha256"])
-    ]
+def _fill_new_or_old(run: Run) -> None:
+    """While a successor cannot take its place, the old cube is kept up to date, if it still fits the job."""
+    if is_being_rebuilt(run):
+        _prepare(run, run.output.within(REBUILDING))
+        if _finish_successor(run):
+            return
+        old = readable_cube(run.job.folder)
+        if not old or cube_changes(run, old):
+            run.progress.in_place = False
+            return
+        _prepare(run, run.output)
+    cube = _fill(run, run.output, None)
+    run.passes.record_links(run.output, cube.observed(), run.progress.mapped)
 
 
-def passes_due(listing: Listing, observed: dict[date, list[str]]) -> tuple[list[Pass], list[date]]:
-    """The passes to map, and the days to take out.
-
-    A day keeps the items that the catalog no longer lists; only a new item has it mapped again.
-    """
-    forbidden = {
-        day for day, ids in observed.items() if any(listing.job.scenes.forbid(day, one) for one in ids)
+def _finish_successor(run: Run) -> bool:
+    output, old = run.output, readable_cube(run.job.folder)
+    keeps_model = rebuilding.keeps_model(output.folder)
+    if not keeps_model:
+        rebuilding.refuse_to_lose_passes(run)
+    new = _fill(run, output.within(REBUILDING), old if keeps_model else None)
+    held, had = new.observed(), old.observed() if old else {day: [""] for day in run.passes.unlisted}
+    lost = {
+        day
+        for day in had.keys() & (run.progress.failed.keys() | run.passes.unlinked)
+        if day not in held or (day in run.progress.failed and not set(had[day]) <= set(held[day]))
     }
-    due = [p for p in listing if p.day in forbidden or not set(p.item_ids) <= set(observed.get(p.day, ()))]
-    return due, sorted(forbidden)
+    if not lost:
+        output.replace(output.folder / REBUILDING, [WATER, CUBE])
+        run.passes.record_links(output, held, run.progress.mapped)
+        if not keeps_model:
+            output.delete(SET_ASIDE)
+        rebuilding.clear_rebuild(output)
+        return True
+    run.progress.mapped.clear()
+    if keeps_model and (gone := lost & run.passes.unlisted):
+        difference = f"A new vote would change the water mask. It is kept: {list_days(gone)} cannot be read."
+        vote = WaterMask(output.folder / REBUILDING / WATER).vote
+        WaterMask(output.folder / WATER).record_vote(vote._replace(unread=(), difference=difference))
+        rebuilding.clear_rebuild(output)
+        run.progress.failed.clear()
+    else:
+        run.progress.is_waiting = True
+    return False
 
 
-def update_cube(
-    listing: Listing,
-    model_name: str,
-    get_model: GetModel,
-    output: Output,
-    workers: Workers,
-    *,
-    reprocess: bool,
-) -> Update:
-    """`model_name` is what the cube is tied to. The model itself is got only for a new cube."""
-    recipe = cube_recipe(listing.job, model_name)
-    old = _readable_cube(output.folder)
-    output.within(REBUILDING)  # finishes what a dead rebuild had begun
-    if not is_being_rebuilt(output.folder, recipe):
-        begun = _readable_cube(output.folder / REBUILDING)
-        # One for another job is kept, in case that comes back; what an ended one left is not.
-        if reprocess or not begun or (old and old.attributes == begun.attributes):
-            _clear_rebuild(output)
-        if not reprocess:
-            update = _update_folder(output, listing, get_model, recipe, workers)
-            if not _mend_water_mask(output, listing, recipe, workers):
-                return update
-
-    update = _update_folder(output.within(REBUILDING), listing, get_model, recipe, workers, old)
-    if update.failed:
-        return replace(update, in_place=False)
-    output.replace(output.folder / REBUILDING, [WATER, CUBE])
-    _clear_rebuild(output)
-    return update
-
-
-def is_being_rebuilt(folder: Place, recipe: dict[str, Any]) -> bool:
-    """Whether a new cube of this recipe has been begun beside the old one, and has not yet taken its place."""
-    begun = _readable_cube(folder / REBUILDING)
-    if not begun or begun.attributes["recipe"] != recipe:
-        return False
-    return not (old := _readable_cube(folder)) or old.attributes != begun.attributes
-
-
-def _clear_rebuild(output: Output) -> None:
-    output.delete(f"{REBUILDING}/{CUBE}/{ZARR_ROOT}")  # first, so that a half-deleted cube is never resumed
-    output.delete(REBUILDING)
-
-
-def ensure_water_mask(output: Output, listing: Listing, workers: Workers) -> WaterMask:
-    """The folder's mask if it fits the job. It is built anew only while no cube depends on it."""
-    recipe, folder = water_recipe(listing.job), output.folder
-    if (folder / CUBE).exists():
-        cube = Cube(folder / CUBE)
-        _require_same(cube, recipe)
-        water = WaterMask(folder / WATER)
-        if water.digest != cube.attributes["water_digest"]:
-            raise InputError(f"{water.path} is not the mask of {cube.path}. Run `chla map --reprocess`.")
-        return water
-    if (folder / WATER).exists() and (water := WaterMask(folder / WATER)).recipe == recipe:
-        return water
-    return build_water_mask(output, listing, workers)
-
-
-def _update_folder(
-    output: Output,
-    listing: Listing,
-    get_model: GetModel,
-    recipe: dict[str, Any],
-    workers: Workers,
-    old: Cube | None = None,
-) -> Update:
-    water = ensure_water_mask(output, listing, workers)
-    if not (output.folder / CUBE).exists():
-        _start_cube(output, water, get_model(water), recipe, old)
-    cube = CubeWriter(output)
-    _require_same(cube, recipe)
-    model = cube.model()
-    due, withdrawn = passes_due(listing, cube.observed())
-    cube.withdraw(withdrawn)
-    failed = {}
-    if due:
-        log.info("Mapping %d of %d passes.", len(due), len(listing))
-        failed = map_passes(cube, water, model, listing.job, due, workers)
-    mapped = [one_pass.day for one_pass in due if one_pass.day not in failed]
-    return Update(mapped, withdrawn, failed, len(cube.observed()), model)
-
-
-def _start_cube(
-    output: Output, water: WaterMask, model: Model, recipe: dict[str, Any], old: Cube | None
-) -> None:
-    with output.stage() as stage:
-        create_cube(stage / CUBE, water, model, recipe, successor_to=old)
-        output.replace(stage, [CUBE])
-
-
-def _mend_water_mask(output: Output, listing: Listing, recipe: dict[str, Any], workers: Workers) -> bool:
-    """Vote again once a pass that the vote could not read has been mapped. True if the cube must be rebuilt."""
-    water, cube = WaterMask(output.folder / WATER), Cube(output.folder / CUBE)
-    observed = cube.observed().keys()
-    # A rebuild would lose the passes that are no longer listed.
-    if observed.isdisjoint(water.unread) or not observed <= {one_pass.day for one_pass in listing}:
-        return False
-    _clear_rebuild(output)
-    beside = output.within(REBUILDING)
-    voters = tuple(one_pass for one_pass in listing if one_pass.day <= water.last_voter)
-    mended = build_water_mask(beside, replace(listing, passes=voters), workers)
-    if mended.digest == water.digest:
-        output.replace(beside.folder, [WATER])
-        _clear_rebuild(output)
-        return False
-    log.info(
-        "A pass that could not be read when the water was found changes the mask, so the cube is rebuilt."
-    )
-    _start_cube(beside, mended, cube.model(), recipe, cube)
-    return True
-
-
-def _readable_cube(folder: Place) -> Cube | None:
-    try:
-        return Cube(folder / CUBE)
-    except InputError:
-        return None
-
-
-def _require_same(cube: Cube, recipe: dict[str, Any]) -> None:
-    keep = "set `model` to the model.safetensors beside it to keep its calibration, " * (
-        "samples" in cube.attributes["recipe"]["model"]
-    )
-    if changed := changes(cube, recipe):
-        raise InputError(
-            f"The job's {' and '.join(changed)} changed since {cube.path} was built, and one cube must be made "
-            f"one way. Run `chla map --reprocess` to rebuild it, {keep}or choose another `output`."
+def _prepare(run: Run, output: Output) -> None:
+    """Bring a cube to the current format, mend its mask, and take out what is damaged or no longer wanted."""
+    cube, is_in_place = CubeWriter(output), output is run.output
+    if not cube.is_current_format:
+        recipe = cube.recipe | (
+            {"model": model_setting(run)}
+            if run.calibration.is_trained and cube.attributes["model_kind"] != "general"
+            else {}
         )
+        cube.migrate({"recipe": recipe, "simulated": int(rebuilding.is_simulated(run))})
+        cube = CubeWriter(output)
+    mended_mask(output, cube)
+    if is_in_place:
+        run.passes.record_links(output, cube.observed())
+    if damaged := cube.damaged_days():
+        log.warning("Files of %s are missing or cut. Those days are mapped again.", list_days(damaged))
+        cube.withdraw(damaged)
+        for day in run.passes.unlinked.intersection(damaged):
+            run.progress.failed[day] = "its files are damaged, and the catalog no longer lists it"
+    if unwanted := run.passes.unwanted(cube.observed()):
+        if is_in_place:
+            log.info("Taking out %d passes that the job no longer asks for.", len(unwanted))
+            SetAside(output.folder).add(output, cube, unwanted)
+            run.progress.withdrawn.update(unwanted)
+        cube.withdraw(unwanted)
+
+
+def _fill(run: Run, output: Output, predecessor: Cube | None) -> CubeWriter:
+    """Give a cube the days that it lacks: by copying them if they were mapped alike before, else by mapping."""
+    cube, passes, set_aside = CubeWriter(output), run.passes, SetAside(run.job.folder)
+    is_in_place = output is run.output
+    stored = set_aside.fitting(cube) if is_in_place or predecessor else {}
+    if predecessor and predecessor.signature == cube.signature:
+        stored |= {day: predecessor.stored_day(day) for day in predecessor.records}
+    cube.adopt(
+        {
+            day: own
+            for day, own in stored.items()
+            if day >= cube.first_day and day not in cube.records and passes.is_as_mapped(day, own.record.ids)
+        }
+    )
+    due = [one_pass for one_pass in passes.due(cube.observed()) if one_pass.day >= cube.first_day]
+    if due:
+        log.info("Mapping %d of %d passes.", len(due), len(passes.listing))
+        failed = map_passes(cube, WaterMask(output.folder / WATER).surfaces, run.job, due, run.workers)
+        mapped = [one_pass for one_pass in due if one_pass.day not in failed]
+        run.progress.note(mapped=[one_pass.day for one_pass in mapped], failed=failed)
+        for sentence in pass_losses(cube.records, mapped):
+            log.warning("%s", sentence)
+    if is_in_place:
+        set_aside.remove(output, _whole_days(run, cube))
+    return cube
+
+
+def ensure_water_mask(output, listing, workers):  # type: ignore[no-untyped-def]
+    run = Run(listing.job)
+    vars(run).update(output=output, listing=listing, workers=workers)
+    return water_mask(run)

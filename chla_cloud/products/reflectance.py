@@ -11,27 +11,52 @@ from chla_cloud.imagery.reader import Masking
 from chla_cloud.imagery.stacking import stack_passes
 from chla_cloud.job.job import Job
 from chla_cloud.job.sensors import SENSORS
-from chla_cloud.products.daily_cube import ensure_water_mask
 from chla_cloud.products.run import Run
+from chla_cloud.products.water import water_mask
 from chla_cloud.sources.listing import Listing, search
 
 
 def open_reflectance(job: Job, *, bands: Sequence[str] | None = None) -> xr.Dataset:
-    """Lazy (time, y, x) reflectance, NaN where it is not clear water, with the reason in `flags`.
+    """Open the reflectance that the job's model sees, lazily.
 
     The fixed water mask is built first, in the job's output folder, unless it is there already.
+
+    Parameters
+    ----------
+    job
+        The job.
+    bands
+        By name, like "red" or "B04". By default, those that most scenes have.
+
+    Returns
+    -------
+    xarray.Dataset
+        A (time, y, x) variable for each band, NaN where it is not clear water, with the reason in `flags`.
     """
     sensor = SENSORS[job.sensor]
     with Run(job) as run:
         listing = run.listing
         chosen = _chosen_bands(listing, bands, sensor.bands)
-        water = ensure_water_mask(run.output, listing, run.workers).loaded()
+        water = water_mask(run).loaded()
     masking = Masking.of(job, water.grid)
     return lazy_reflectance(listing, sensor, chosen, masking, water.read)
 
 
 def stack(job: Job, *, bands: Sequence[str] | None = None) -> xr.DataArray:
-    """The lazy stackstac cube (time, band, y, x): scaled and unmasked, with the quality band last."""
+    """Open the job's imagery as a lazy stackstac cube, for masks and models of your own.
+
+    Parameters
+    ----------
+    job
+        The job. Nothing is written to its output.
+    bands
+        By name, like "red" or "B04". By default, those that most scenes have, with the quality band last.
+
+    Returns
+    -------
+    xarray.DataArray
+        (time, band, y, x), scaled to reflectance and unmasked.
+    """
     listing = search(job)
     sensor = SENSORS[job.sensor]
     chosen = _chosen_bands(listing, bands, (*sensor.bands, sensor.quality_bands[0]))

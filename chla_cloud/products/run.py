@@ -1,8 +1,10 @@
 """What the products of one run share."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection
 from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,14 +12,36 @@ import shapely
 
 from chla_cloud.cluster import Workers
 from chla_cloud.job.job import Job
-from chla_cloud.job.vectors import job_zones
+from chla_cloud.job.vectors import area_outline
+from chla_cloud.products.passes import JobPasses
 from chla_cloud.sources.listing import Listing, search
+from chla_cloud.store.cube import Cube
+from chla_cloud.store.cube_location import CubeLocation
+from chla_cloud.store.output import RUN_RECORD as RUN_RECORD
 from chla_cloud.store.output import Output, holding
+from chla_cloud.store.set_aside import SetAside
+from chla_cloud.store.zarr_layout import DamagedStoreError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from chla_cloud.job.zones import Zones
     from chla_cloud.products.calibration import Calibration
 
-RUN_RECORD = "run.json"
+
+@dataclass
+class Progress:
+    """What this run has done to the cube."""
+
+    mapped: set[date] = field(default_factory=set)
+    withdrawn: set[date] = field(default_factory=set)
+    failed: dict[date, str] = field(default_factory=dict)
+    is_waiting: bool = False  # whether a new cube waits beside the old one for passes that failed
+    in_place: bool = True  # whether the output's own cube fits the job
+
+    def note(self, *, mapped: Collection[date], failed: dict[date, str]) -> None:
+        self.mapped.update(mapped)
+        self.failed = {day: why for day, why in self.failed.items() if day not in mapped} | failed
 
 
 class Run(ExitStack):
@@ -25,12 +49,32 @@ class Run(ExitStack):
 
     def __init__(self, job: Job, *, reprocess: bool = False) -> None:
         super().__init__()
-        self.job, self.reprocess = job, reprocess
+        self.job, self.reprocess, self.progress = job, reprocess, Progress()
         self.workers = self.enter_context(Workers(job.cluster, job.workers))
 
     @cached_property
     def listing(self) -> Listing:
+        """What the catalog lists now."""
         return search(self.job)
+
+    @cached_property
+    def area(self) -> shapely.Geometry:
+        """In longitude and latitude. It needs no search."""
+        return self.listing.area if "listing" in vars(self) else area_outline(self.job.area)
+
+    @cached_property
+    def passes(self) -> JobPasses:
+        """Those of the listing, and the cube's that the catalog has dropped."""
+        folder = self.job.folder
+        path = CubeLocation.of(folder).records
+        if not path.exists():
+            return JobPasses(self.listing, None)
+        try:
+            cube = Cube(path)
+            mapped = {day: record.ids for day, (_, record) in SetAside(folder).days.items()} | cube.observed()
+        except DamagedStoreError:
+            return JobPasses(self.listing, {})
+        return JobPasses(self.listing, mapped if cube.attributes["sensor"] == self.job.sensor else {})
 
     @cached_property
     def output(self) -> Output:
@@ -38,7 +82,9 @@ class Run(ExitStack):
         return self.enter_context(holding(self.job.folder))
 
     @cached_property
-    def zones(self) -> Mapping[str, shapely.Geometry]:
+    def zones(self) -> "Zones":
+        from chla_cloud.job.zones import job_zones  # mapping alone starts sooner without it
+
         return job_zones(self.job)
 
     @cached_property
@@ -48,8 +94,8 @@ class Run(ExitStack):
         return Calibration(self)
 
     @property
-    def samples(self):  # type: ignore[no-untyped-def]
-        """The field samples within the job's dates, or None."""
+    def samples(self) -> "pd.DataFrame | None":
+        """The field samples within the job's dates, if it has field samples."""
         return self.calibration.samples_in_period
 
 

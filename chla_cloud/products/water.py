@@ -1,135 +1,191 @@
-"""Finding a job's fixed water, and storing it."""
+"""A job's fixed water mask: found, kept whole, and held against the passes that come later."""
 
-import hashlib
 import logging
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from datetime import date
+from typing import Any, NamedTuple
 
-import numpy as np
-import shapely
-
-from chla_cloud.cluster import Workers
-from chla_cloud.errors import InputError, ReadError, UnfinishedError
-from chla_cloud.imagery.grid import TILE, Window, plan_grid
+from chla_cloud.errors import InputError, UnfinishedError
+from chla_cloud.imagery.grid import Grid, plan_grid
 from chla_cloud.imagery.masks.spectral import mask_bands
 from chla_cloud.imagery.reader import Masking
-from chla_cloud.imagery.water.surface import Surface, is_mapped, is_water
-from chla_cloud.imagery.water.survey import TileSurvey, spread_passes, survey_tile
-from chla_cloud.imagery.water.user_masks import PolygonLayer, is_raster, open_layer
-from chla_cloud.job.job import Job
-from chla_cloud.job.vectors import area_outline
-from chla_cloud.progress import with_progress
+from chla_cloud.imagery.water.surface import Surface
+from chla_cloud.imagery.water.surface_map import Change, SurfaceMap
+from chla_cloud.imagery.water.survey import VOTE_METHOD, Outcome, find_water, is_settled, voting_passes
+from chla_cloud.products.key import digest_of
+from chla_cloud.products.recipe import record_shapes, refuse_changes, water_changes, water_recipe
+from chla_cloud.products.run import Run
 from chla_cloud.sources.listing import Listing
-from chla_cloud.sources.scenes import demand
-from chla_cloud.store import zarr_layout
+from chla_cloud.store.cube import Cube, list_days
 from chla_cloud.store.output import Output
-from chla_cloud.store.water_mask import SURFACE_ATTRIBUTES, WaterMask, pack_tiles, store_tiles
+from chla_cloud.store.places import Place
+from chla_cloud.store.water_mask import Vote, WaterMask, raster_sizes, read_surfaces, write_water_mask
+from chla_cloud.store.zarr_layout import CUBE, WATER, DamagedStoreError, Tiling
 
 log = logging.getLogger(__name__)
 
-SURVEY_SIZE = 2 * TILE  # fewer source blocks are decoded twice than with single tiles
-WATER_ATTRIBUTES = {"long_name": "water that is mapped on every pass"}
+# Every vote moves a few pixels of a real shore. A settled mask gives way only to more than this.
+SHARE_OF_ALL, SHARE_OF_A_TILE, PIXELS_OF_A_TILE = 0.02, 0.1, 100
 
 
-def water_recipe(job: Job) -> dict[str, Any]:
-    """All in a job that the fixed mask depends on. Files count by their content, so they may move."""
-    return {
-        "area": _shape_digest(area_outline(job.area)),
-        "sensor": job.sensor,
-        "resolution": job.pixel_size,
-        "mask.shore_m": job.mask.shore_m,
-        "mask.water": _layer_digest(job.mask.water),
-        "mask.exclude": _layer_digest(job.mask.exclude),
-    }
+class NewMask(NamedTuple):
+    surfaces: SurfaceMap
+    vote: Vote
 
 
-def _shape_digest(shape: shapely.Geometry) -> str:
-    """Measures to about a metre, which another version of GEOS or PROJ gives again, unlike the vertices."""
-    centre = shape.centroid
-    measures = [f"{measure:.5f}" for measure in (*shape.bounds, centre.x, centre.y)]
-    return " ".join([*measures, f"{shape.area:.5g}"])
+def water_mask(run: Run) -> WaterMask:
+    """The mask of the job's cube. Without a cube, it is found unless the output holds it already."""
+    output = run.output
+    output.claim([WATER])
+    if (output.folder / CUBE).exists():
+        cube = Cube(output.folder / CUBE)
+        refuse_changes(water_changes(run, cube.recipe), cube)
+        return mended_mask(output, cube)
+    stored = _readable_mask(output.folder)
+    if stored and stored.vote == _vote(run, ()) and not water_changes(run, stored.recipe):
+        return stored
+    return build_water_mask(run, output)
 
 
-def _layer_digest(path: Path | None) -> str | None:
-    if path is None:
-        return None
-    if not is_raster(path):
-        return _shape_digest(area_outline(path))
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"Cannot read the mask {path}: {error.strerror}. Check the path.") from None
-
-
-def build_water_mask(output: Output, listing: Listing, workers: Workers) -> WaterMask:
-    job = listing.job
-    listing.require_bands(mask_bands(listing.bands), "the mask")
-    grid = plan_grid(listing.area, listing.scenes, job.pixel_size)
-    masking = Masking.of(job, grid)
-    counts, digests, unread = np.zeros(len(Surface), int), {}, set()
-    packed: dict[Window, bytes] = {}
-    results = workers.run(survey_tile, masking, plan_surveys(listing, masking), demand(listing))
-    for survey, result in with_progress(results, len(grid.tiles(SURVEY_SIZE)), "Finding the water"):
-        if isinstance(result, ReadError):
-            raise UnfinishedError(
-                f"No pass could be read to find the water: {result}. Mend the file or the connection, then run again."
-            )
-        surface, failed = result
-        unread |= failed
-        packed |= pack_tiles(surface, survey.tile)
-        counts += [np.count_nonzero(surface == kind.value) for kind in Surface]
-        for tile in survey.tile.split(TILE):
-            if is_mapped(part := surface[tile.within(survey.tile)]).any():
-                digests[tile] = hashlib.sha256(part.tobytes()).digest()
-
-    _require_water(counts, listing)
-    areas = {kind.name: counts[kind] * grid.pixel_size**2 / 1e6 for kind in Surface}
-    attributes = zarr_layout.common_attributes(
-        "Fixed water mask",
-        recipe=water_recipe(job),
-        tiles=sorted(digests),
-        digest=hashlib.sha256(repr((grid, sorted(digests.items()))).encode()).hexdigest(),
-        area_km2=areas,
-        unread=sorted(map(str, unread)),
-        last_voter=str(listing[-1].day),
-    )
-    with output.stage() as stage:
-        path = stage / zarr_layout.WATER
-        group = zarr_layout.create_store(path, grid, attributes)
-        store_tiles(
-            packed,
-            path,
-            zarr_layout.create_raster(group, "surface", "uint8", 0, SURFACE_ATTRIBUTES),
-            np.asarray,
+def build_water_mask(run: Run, output: Output) -> WaterMask:
+    listing = run.passes.listing
+    outcome = _take_vote(run, plan_grid(listing.area, listing.scenes, run.job.pixel_size))
+    if outcome.failure:
+        raise UnfinishedError(
+            f"No pass could be read to find the water: {outcome.failure}. "
+            "Mend the file or the connection, then run again."
         )
-        store_tiles(
-            packed, path, zarr_layout.create_raster(group, "water", "bool", False, WATER_ATTRIBUTES), is_water
-        )
-        zarr_layout.consolidate(path)
-        output.replace(stage, [zarr_layout.WATER])
+    _require_water(outcome.surfaces, listing)
+    return store_water_mask(run, output, NewMask(outcome.surfaces, _vote(run, outcome.unread)))
+
+
+def store_water_mask(run: Run, output: Output, new: NewMask) -> WaterMask:
+    surfaces = new.surfaces
+    record_shapes(run)
+    digest, tiling = surfaces.census.digest, Tiling.for_water(surfaces)
+    water = _replace_mask(output, new, water_recipe(run), digest, tiling)
+    areas = water.area_km2
     log.info(
-        "Water: %.1f km², less than %g m from shore a further %.1f km², never seen clear %.1f km².",
-        *(areas["water"] + areas["narrow_water"], job.mask.shore_m, areas["shore"], areas["unknown"]),
+        "Water: %.1f km², too near the shore a further %.1f km², never seen clear %.1f km².",
+        *(areas["water"] + areas["narrow_water"], areas["shore"], areas["unknown"]),
     )
-    return WaterMask(output.folder / zarr_layout.WATER, packed)
+    return water
 
 
-def plan_surveys(listing: Listing, masking: Masking) -> Iterator[TileSurvey]:
-    grid, settings = masking.grid, listing.job.mask
-    area = PolygonLayer(listing.area, grid)
-    water, exclude = (open_layer(path, grid) if path else None for path in (settings.water, settings.exclude))
-    for tile in grid.tiles(SURVEY_SIZE):
-        window = tile.padded(masking.reach.shore_margin)
-        wanted = area.read(window) & ~exclude.read(window) if exclude else area.read(window)
-        if not wanted.any():
-            continue
-        passes = [] if water else listing.over(grid.outline(window))
-        yield TileSurvey(tile, wanted, water.read(window) if water else None, spread_passes(passes))
+def vote_is_due(run: Run, water: WaterMask, readable: Collection[date]) -> bool:
+    """Whether the voters have changed, or one that could not be read is now among the `readable` days."""
+    return water.vote.voters != _vote(run, ()).voters or any(day in readable for day in water.vote.unread)
 
 
-def _require_water(counts: np.ndarray, listing: Listing) -> None:
+def vote_again(run: Run, water: WaterMask, whole_days: Collection[date]) -> NewMask | None:
+    """The mask that should take this one's place. If this one stays, its record says what differs and why."""
+    outcome = _take_vote(run, water.grid)
+    unreadable = outcome.unread & set(whole_days)
+    vote = _vote(run, outcome.unread - unreadable)
+    changes = outcome.surfaces.changes_from(water.surfaces)
+    changed, mapped = sum(one.changed for one in changes), sum(one.mapped for one in changes)
+    differs = f"A new vote would change {changed:,} of the water mask's {mapped:,} pixels."
+    if outcome.failure or (changed and unreadable):
+        difference = (
+            f"The water mask was not held against the latest passes: {list_days(outcome.unread)} "
+            "could not be read."
+        )
+        vote = vote._replace(unread=tuple(outcome.unread - run.passes.unlisted))
+    elif not changed:
+        water.record_vote(vote)
+        return None
+    elif run.passes.unlinked:
+        difference = f"{differs} It is kept, since {list_days(run.passes.unlinked)} cannot be mapped again."
+    elif not outcome.surfaces.mapped_pixels:
+        difference = f"{differs} It is kept, since no water would be left."
+    elif water.vote.settled and vote.settled and _is_slight(changes):
+        difference = f"{differs} That is too little to map every pass again; `--reprocess` would."
+    else:
+        log.info(
+            "The water mask changes in %d of its %d pixels, so every pass is mapped again.", changed, mapped
+        )
+        return NewMask(outcome.surfaces, vote)
+    water.record_vote(vote._replace(settled=water.vote.settled, difference=difference))
+    return None
+
+
+def _is_slight(changes: list[Change]) -> bool:
+    if any(one.changed >= max(SHARE_OF_A_TILE * one.mapped, PIXELS_OF_A_TILE) for one in changes):
+        return False
+    return sum(one.changed for one in changes) < SHARE_OF_ALL * sum(one.mapped for one in changes)
+
+
+def _voting(run: Run) -> Listing:
+    return replace(run.passes.listing, passes=voting_passes(run.passes.listing.passes))
+
+
+def _vote(run: Run, unread: Collection[date]) -> Vote:
+    if run.job.mask.water:  # the user's own water needs no passes
+        return Vote(digest_of(VOTE_METHOD))
+    voting = _voting(run)
+    voters = [(scene.id, scene.cloud_cover, run.passes.stamps[scene.id]) for scene in voting.scenes]
+    return Vote(digest_of(VOTE_METHOD, voters), is_settled(voting), tuple(sorted(unread)))
+
+
+def _take_vote(run: Run, grid: Grid) -> Outcome:
+    voting = _voting(run)
+    voting.require_bands(mask_bands(voting.bands), "the mask")
+    return find_water(voting, Masking.of(run.job, grid), run.workers)
+
+
+def mask_is_whole(folder: Place, cube: Cube) -> bool:
+    """The cube has a copy of the mask, and each is checked against the other."""
+    water = _readable_mask(folder)
+    if not water or water.digest != cube.attributes["water_digest"]:
+        return False
+    return raster_sizes(water.path / "surface") == raster_sizes(cube.path / "surface")
+
+
+def mended_mask(output: Output, cube: Cube) -> WaterMask:
+    water = _readable_mask(output.folder)
+    copy: Any = cube.path / "surface"
+    if (
+        not water
+        or water.digest != cube.attributes["water_digest"]
+        or _size(water.path / "surface") < _size(copy)
+    ):
+        log.warning("%s is missing or damaged, and is made again from the cube.", output.folder / WATER)
+        restored = NewMask(read_surfaces(cube.path), Vote())
+        if not restored.surfaces.cells:
+            raise DamagedStoreError(copy)
+        water = _replace_mask(output, restored, cube.recipe, cube.attributes["water_digest"], cube.tiling)
+    original: Any = water.path / "surface"
+    if raster_sizes(original) != raster_sizes(copy):
+        original.copy_to(copy, output.confirm)
+    return water
+
+
+def _size(raster: Place) -> int:
+    return sum(raster_sizes(raster).values())
+
+
+def _readable_mask(folder: Place) -> WaterMask | None:
+    try:
+        water = WaterMask(folder / WATER)
+    except DamagedStoreError:
+        return None
+    if water.stored_bytes in (None, _size(water.path / "surface") + _size(water.path / "water")):
+        return water
+    return None
+
+
+def _replace_mask(
+    output: Output, new: NewMask, recipe: Mapping[str, object], digest: str, tiling: Tiling
+) -> WaterMask:
+    with output.stage() as stage:
+        write_water_mask(stage / WATER, new.surfaces, recipe, new.vote, digest=digest, tiling=tiling)
+        output.replace(stage, [WATER])
+    return WaterMask(output.folder / WATER, new.surfaces)
+
+
+def _require_water(surfaces: SurfaceMap, listing: Listing) -> None:
+    counts = surfaces.census.pixels
     water = counts[Surface.water] + counts[Surface.narrow_water]
     if water or (counts[Surface.unknown] and not counts[Surface.land]):
         return

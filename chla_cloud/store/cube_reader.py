@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import dask.array
 import numpy as np
@@ -11,13 +13,16 @@ import xarray as xr
 
 from chla_cloud.errors import UnfinishedError
 from chla_cloud.imagery.water.surface import is_mapped
+from chla_cloud.imagery.water.surface_map import SurfaceMap
 from chla_cloud.job.flags import NOT_WATER
 from chla_cloud.job.job import Job
 from chla_cloud.models.prediction import with_interval
 from chla_cloud.store import zarr_layout
-from chla_cloud.store.cube import RASTERS, Cube
-from chla_cloud.store.journal import JOURNAL, pending_steps
-from chla_cloud.store.places import ZARR_ROOT, Place, place_of
+from chla_cloud.store.cube import COLUMNS, RASTERS, Cube
+from chla_cloud.store.cube_location import CubeLocation, require_whole, undisturbed
+from chla_cloud.store.output import storage_fault
+from chla_cloud.store.places import OnDisk, Place, place_of
+from chla_cloud.store.water_mask import read_surfaces
 from chla_cloud.store.zarr_layout import CUBE
 
 Result = TypeVar("Result")
@@ -25,51 +30,37 @@ Result = TypeVar("Result")
 DAYS_PER_CHUNK = 32
 
 
-class Whereabouts(NamedTuple):
-    """Where the cube's parts are at one moment. Until a change has ended, its new parts are read from its stage."""
-
-    journal: bytes | None
-    cube: Place
-    records: Place
-    revised: tuple[int, ...] = ()  # the slots whose values lie beside the records
-
-    @classmethod
-    def of(cls, folder: Place) -> "Whereabouts":
-        journal = (folder / JOURNAL).read()
-        sources = {step.target: folder / step.source for step in pending_steps(journal)}
-        if CUBE in sources and (sources[CUBE] / ZARR_ROOT).exists():
-            return cls(journal, sources[CUBE], sources[CUBE])
-        if slots := [int(name.rpartition("/")[2]) for name in sources if name.startswith(f"{CUBE}/chla/")]:
-            return cls(journal, folder / CUBE, sources[f"{CUBE}/observed"].parent, tuple(slots))
-        return cls(journal, folder / CUBE, folder / CUBE)
-
-
-def _undisturbed(
-    folder: Place, before: Whereabouts, read: Callable[[Whereabouts], Result]
-) -> tuple[Result, Whereabouts]:
-    """Read again until nothing has changed meanwhile."""
-    while True:
-        try:
-            result = read(before)
-        except Exception:
-            if (after := Whereabouts.of(folder)) == before:
-                raise
-        else:
-            if (after := Whereabouts.of(folder)) == before:
-                return result, after
-        before = after
-
-
 def open_cube(
     output: str | os.PathLike[str] | Job, *, chunks: tuple[int, int, int] | None = None
 ) -> xr.Dataset:
-    """The observed days of a job's output, lazily, with `chla_low` and `chla_high` added.
+    """Open the daily cube of a job, lazily.
 
-    The default `chunks` (days, rows, columns) suit statistics along time: they need no rechunk across space.
+    It holds only the days that are complete, and reads rightly while a run changes the cube.
+
+    Parameters
+    ----------
+    output
+        The job, its output folder, or the address of that in a bucket.
+    chunks
+        Days, rows and columns. The default suits statistics along time: they need no rechunk across space.
+
+    Returns
+    -------
+    xarray.Dataset
+        `chla` and `flags` by day, the fixed `surface`, and `chla_low` and `chla_high` if the model has an interval.
+
+    Raises
+    ------
+    UnfinishedError
+        If files of some days are missing or cut. `chla map` maps those days again.
     """
     cube, days = describe_cube(output.folder if isinstance(output, Job) else place_of(output))
+    if isinstance(days.folder, OnDisk):  # a bucket takes too long to list, and never cuts an object short
+        require_whole(days.folder)
     chunks = chunks or (DAYS_PER_CHUNK, zarr_layout.CHUNK, zarr_layout.CHUNK)
-    token = dask.base.tokenize(days.identity, days.slots, cube.item_ids.values.tolist(), chunks)
+    token = dask.base.tokenize(days.identity, days.slots, cube.version.values.tolist(), chunks)
+    cube = cube.drop_vars("version")
+    cube.item_ids.encoding["source"] = str(days.folder)
     for name in (*RASTERS, "surface"):
         variable = cube[name].variable
         data = dask.array.from_array(
@@ -87,52 +78,95 @@ def describe_cube(folder: Place) -> tuple[xr.Dataset, "ObservedDays"]:
     """The observed days with their coordinates loaded, and the reader of their values."""
     folder = folder.parent if folder.name == CUBE else folder
 
-    def describe(at: Whereabouts) -> tuple[xr.Dataset, np.ndarray]:
-        zarr_layout.open_store(at.records)
+    def describe(at: CubeLocation) -> tuple[xr.Dataset, Cube]:
+        described = Cube(at.records)
+        records = described.records
         stored = zarr_layout.open_dataset(at.records, chunks=None)
-        slots = np.flatnonzero(stored.observed.values)
-        cube = stored.isel(time=slots)
+        cube = stored.isel(time=np.array([described.slot(day) for day in records], int))
         for name in cube.variables.keys() - {*RASTERS, "surface"}:
             cube.variables[name].load()
-        return cube, slots
+        methods = np.array([record.method for record in records.values()], "int16")
+        versions = np.array([record.inventory.version for record in records.values()], object)
+        own = {"method": ("time", methods, COLUMNS["method"].attributes), "version": ("time", versions)}
+        return cube.assign_coords(own), described
 
-    (cube, slots), at = _undisturbed(folder, Whereabouts.of(folder), describe)
-    return cube, ObservedDays(folder, cube.attrs["id"], slots, at, int(slots.max(initial=-1)))
+    (cube, described), at = undisturbed(folder, CubeLocation.of(folder), describe)
+    slots = np.array([described.slot(day) for day in described.records], int)
+    last = int(slots.max(initial=-1))
+    return cube, ObservedDays(
+        folder, described.id, described.first_day, described.context_bands, slots, at, last
+    )
 
 
+@dataclass
 class ObservedDays:
     """Reads some days of one cube. Windows with no water are not read."""
 
-    def __init__(self, folder: Place, identity: str, slots: np.ndarray, at: Whereabouts, last: int) -> None:
-        self.folder, self.identity, self.slots, self.at, self.last = folder, identity, slots, at, last
+    folder: Place
+    identity: str
+    first_day: date
+    context_bands: tuple[str, ...]
+    slots: np.ndarray
+    at: CubeLocation
+    last: int  # the last observed slot, which an array that was opened earlier may lack
 
     def select(self, chosen: Any) -> "ObservedDays":
-        return ObservedDays(self.folder, self.identity, self.slots[chosen], self.at, self.last)
+        return replace(self, slots=self.slots[chosen])
 
     def surface(self, window: tuple[slice, ...]) -> np.ndarray:
         return self._checked(lambda at: np.asarray(self._array(at, at.cube / "surface")[window]))
 
+    def surfaces(self) -> SurfaceMap:
+        """The whole fixed mask. Its `windows` are those that hold something to map."""
+        return self._checked(lambda at: read_surfaces(at.cube))
+
     def read(self, name: str, days: slice, window: tuple[slice, ...]) -> np.ndarray:
         """Of any daily array. `window` slices its other axes."""
-        return self._checked(lambda at: self._read(at, name, self.slots[days], window))
+        slots = self.slots[days]
+        try:
+            return self._checked(lambda at: self._read(at, name, slots, window))
+        except (RuntimeError, ValueError) as error:
+            if storage_fault(error) or isinstance(error, UnfinishedError):
+                raise
+            if len(slots) == 1:
+                raise self.damage(name, int(slots[0])) from None
+            for position in range(*days.indices(len(self.slots))):  # to name the day
+                self.read(name, slice(position, position + 1), window)
+            raise
 
-    def _checked(self, read: Callable[[Whereabouts], np.ndarray]) -> np.ndarray:
+    def damage(self, name: str, slot: int) -> UnfinishedError:
+        """The error for an object that cannot be decoded."""
+        day, cube = self.first_day + timedelta(days=slot), Cube(self.at.records)
+        return UnfinishedError(
+            f"The cube's values of {day} are damaged. Delete {self.at.cube / cube.tree(name, day)}, "
+            "and `chla map` maps that day again."
+        )
+
+    def path(self, name: str, slot: int) -> Place:
+        """The array that holds a day just now. It is valid within `consistently`."""
+        return (self.at.records if slot in self.at.revised else self.at.cube) / name
+
+    def consistently(self, read: Callable[["ObservedDays"], Result]) -> Result:
+        """Read the cube in a way of one's own, and again if a run changed it meanwhile."""
+        return self._checked(lambda at: read(replace(self, at=at)))
+
+    def _checked(self, read: Callable[[CubeLocation], Result]) -> Result:
         opened = self.at
 
-        def read_same_cube(at: Whereabouts) -> np.ndarray:
+        def read_same_cube(at: CubeLocation) -> Result:
             if at != opened:
                 cube = Cube(at.records)
-                if cube.attributes["id"] != self.identity or not cube.array("observed")[:][self.slots].all():
+                if cube.id != self.identity or not cube.array("observed")[:][self.slots].all():
                     raise UnfinishedError(
                         f"The cube in {self.folder} was rebuilt, or had days taken out, after it was opened. "
                         "Open it again."
                     )
             return read(at)
 
-        values, self.at = _undisturbed(self.folder, opened, read_same_cube)
+        values, self.at = undisturbed(self.folder, opened, read_same_cube)
         return values
 
-    def _read(self, at: Whereabouts, name: str, slots: np.ndarray, window: tuple[slice, ...]) -> np.ndarray:
+    def _read(self, at: CubeLocation, name: str, slots: np.ndarray, window: tuple[slice, ...]) -> np.ndarray:
         array = self._array(at, at.cube / name)
         mapped = (
             is_mapped(np.asarray(self._array(at, at.cube / "surface")[window])) if name in RASTERS else None
@@ -147,10 +181,10 @@ class ObservedDays:
         else:
             values = np.asarray(array.oindex[slots, *window])
         if name == "flags" and mapped is not None:
-            np.copyto(values, NOT_WATER, where=~mapped)  # tiles without water store nothing
+            np.copyto(values, NOT_WATER, where=~mapped)  # chunks without water store nothing
         return values
 
-    def _array(self, at: Whereabouts, path: Place) -> Any:
+    def _array(self, at: CubeLocation, path: Place) -> Any:
         return _open_array(path, self.identity, at.journal, self.last)
 
 

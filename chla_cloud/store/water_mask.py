@@ -1,39 +1,54 @@
-"""water.zarr: the grid and the fixed mask, as tasks read it."""
+"""water.zarr: the grid, the fixed mask, and the vote that it rests on."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import date
-from functools import lru_cache
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
-import deflate
 import numpy as np
+import zarr
 
 from chla_cloud.imagery.grid import TILE, Window
-from chla_cloud.imagery.water.surface import Surface
+from chla_cloud.imagery.water.surface import Surface, is_water
+from chla_cloud.imagery.water.surface_map import Cells, SurfaceMap, pack_cells
 from chla_cloud.store import zarr_layout
 from chla_cloud.store.places import Place, for_each
-from chla_cloud.store.shards import encode_shard
+from chla_cloud.store.shards import Coding, Encoder, decode_shard
+from chla_cloud.store.zarr_layout import DamagedStoreError, Tiling
 
 SURFACE_ATTRIBUTES = {
     "long_name": "what each pixel is for the whole record",
     "flag_values": [surface.value for surface in Surface],
     "flag_meanings": " ".join(Surface.__members__),
 }
+WATER_ATTRIBUTES = {"long_name": "water that is mapped on every pass"}
+
+
+class Vote(NamedTuple):
+    """The last vote that a mask was held against."""
+
+    voters: str = ""  # a digest of the passes and the method
+    settled: bool = True  # whether the mask itself rests on enough seasons and years
+    unread: tuple[date, ...] = ()  # the vote is taken again once one of these is in the cube
+    difference: str = ""  # in words, if the mask was kept although the vote differs
 
 
 class WaterMask:
-    """A stored fixed mask. Its tiles are held deflated, so that it travels to workers that cannot see the store."""
+    """A stored fixed mask. Its pixels are loaded when first needed, and travel with it to the workers."""
 
-    def __init__(self, path: Place, packed: dict[Window, bytes] | None = None) -> None:
+    def __init__(self, path: Place, surfaces: SurfaceMap | None = None) -> None:
         group = zarr_layout.open_store(path)
-        attributes: Any = group.attrs
+        attributes: Any = dict(group.attrs)
         self.path, self.grid = path, zarr_layout.stored_grid(group)
-        self.tiles = tuple(Window(*tile) for tile in attributes["tiles"])  # those with something to map
-        self.recipe, self.digest = attributes["recipe"], attributes["digest"]
-        self.unread = [date.fromisoformat(day) for day in attributes.get("unread", ())]
-        self.last_voter = date.fromisoformat(attributes.get("last_voter", str(date.max)))
-        self._packed = packed
+        self.recipe: dict[str, Any] = attributes["recipe"]
+        self.digest: str = attributes["digest"]
+        self.area_km2: dict[str, float] = attributes["area_km2"]
+        self.tiling = Tiling(*attributes.get("tiling", ()))
+        self.stored_bytes: int | None = attributes.get("stored_bytes")
+        vote = Vote(**attributes.get("vote", {}))
+        self.vote = vote._replace(unread=tuple(date.fromisoformat(str(day)) for day in vote.unread))
+        if surfaces:
+            self.surfaces = surfaces
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self.loaded())
@@ -41,57 +56,86 @@ class WaterMask:
     def __dask_tokenize__(self) -> str:
         return self.digest
 
+    @cached_property
+    def surfaces(self) -> SurfaceMap:
+        return read_surfaces(self.path)
+
+    @property
+    def tiles(self) -> list[Window]:
+        """Those with something to map."""
+        return self.surfaces.windows(TILE)
+
     def loaded(self) -> "WaterMask":
-        if self._packed is None:
-            stored = zarr_layout.open_raster(self.path / "surface")
-            packed: dict[Window, bytes] = {}
-            for part in self.grid.tiles(8 * TILE):
-                packed |= pack_tiles(np.asarray(stored[part.slices]), part)
-            self._packed = packed
+        _ = self.surfaces
         return self
 
     def read(self, window: Window) -> np.ndarray:
-        """The `Surface` of a window; `excluded` beyond the grid. Not to be changed: it is shared."""
-        return _assemble(self, window)
+        return self.surfaces.read(window)
 
-    def store(self, path: Place, array: Any) -> None:
-        """Write the surface to an empty array of the store at `path`."""
-        store_tiles(self.loaded()._packed or {}, path, array, np.asarray)
-
-
-def pack_tiles(surface: np.ndarray, window: Window) -> dict[Window, bytes]:
-    parts = {tile: surface[tile.within(window)] for tile in window.split(TILE)}
-    return {
-        tile: bytes(deflate.deflate_compress(part.tobytes(), 1)) for tile, part in parts.items() if part.any()
-    }
+    def record_vote(self, vote: Vote) -> None:
+        zarr_layout.update_attributes(self.path, {"vote": _vote_attribute(vote)})
+        self.vote = vote
 
 
-def _unpack(tile: Window, packed: bytes) -> np.ndarray:
-    return np.frombuffer(deflate.deflate_decompress(packed, math.prod(tile.shape)), "uint8").reshape(
-        tile.shape
-    )
-
-
-def store_tiles(
-    packed: dict[Window, bytes], path: Place, array: Any, pick: Callable[[np.ndarray], np.ndarray]
+def write_water_mask(
+    path: Place,
+    surfaces: SurfaceMap,
+    recipe: Mapping[str, object],
+    vote: Vote,
+    *,
+    digest: str,
+    tiling: Tiling,
 ) -> None:
-    def write(tile: Window) -> None:
-        if shard := encode_shard(
-            np.array(pick(_unpack(tile, packed[tile]))), 0, array.shards, array.chunks, 0
-        ):
-            (path / f"{array.basename}/c/{tile.top // TILE}/{tile.left // TILE}").write(shard)
+    square_km = surfaces.grid.pixel_size**2 / 1e6
+    attributes = zarr_layout.common_attributes(
+        "Fixed water mask",
+        recipe=dict(recipe),
+        tiles=surfaces.windows(TILE),
+        tiling=tiling,
+        digest=digest,
+        area_km2={kind.name: count * square_km for kind, count in surfaces.census.pixels.items()},
+        vote=_vote_attribute(vote),
+    )
+    group = zarr_layout.create_store(path, surfaces.grid, attributes)
+    surface = zarr_layout.create_raster(group, "surface", "uint8", 0, SURFACE_ATTRIBUTES, tiling)
+    water = zarr_layout.create_raster(group, "water", "bool", False, WATER_ATTRIBUTES, tiling)
+    size = _write_raster(path, surface, surfaces, np.array) + _write_raster(path, water, surfaces, is_water)
+    group.attrs["stored_bytes"] = size
+    zarr_layout.consolidate(path)
 
-    for_each(write, packed)
+
+def _vote_attribute(vote: Vote) -> dict[str, object]:
+    return vote._asdict() | {"unread": sorted(map(str, vote.unread))}
 
 
-@lru_cache(maxsize=64)  # every pass asks for the same windows
-def _assemble(water: WaterMask, window: Window) -> np.ndarray:
-    surface, packed = np.zeros(window.shape, "uint8"), water.loaded()._packed or {}
-    inside = window.clipped(water.grid.shape)
-    for top in range(inside.top // TILE * TILE, inside.bottom, TILE):
-        for left in range(inside.left // TILE * TILE, inside.right, TILE):
-            tile = Window(top, left, top + TILE, left + TILE).clipped(water.grid.shape)
-            if tile in packed:
-                shared = Window(*map(max, tile[:2], inside[:2]), *map(min, tile[2:], inside[2:]))
-                surface[shared.within(window)] = _unpack(tile, packed[tile])[shared.within(tile)]
-    return surface
+def _write_raster(
+    path: Place, array: zarr.Array, surfaces: SurfaceMap, pick: Callable[[np.ndarray], np.ndarray]
+) -> int:
+    encoder = Encoder(Coding.of(array))
+    for window, surface in surfaces.pieces():
+        encoder.add(window, pick(surface))
+    objects = encoder.objects()
+    (path / f"{array.basename}/c").write_all(objects)
+    return sum(map(len, objects.values()))
+
+
+def raster_sizes(raster: Place) -> dict[tuple[int, int], int]:
+    """The bytes of each shard of a (y, x) array, by row and column."""
+    named = ((name.partition("/"), size) for name, size in (raster / "c").sizes().items())
+    return {(int(row), int(column)): size for (row, _, column), size in named if column.isdecimal()}
+
+
+def read_surfaces(store: Place) -> SurfaceMap:
+    """The `surface` of the mask's store, or of the cube's. Only the shards that exist are read."""
+    group: Any = zarr_layout.open_store(store)
+    coding, cells = Coding.of(group["surface"]), Cells()
+
+    def read(number: tuple[int, int]) -> None:
+        content = (store / f"surface/c/{number[0]}/{number[1]}").read() or b""
+        cells.update(pack_cells(decode_shard(content, coding, number)))
+
+    try:
+        for_each(read, raster_sizes(store / "surface"))
+    except (ValueError, RuntimeError):
+        raise DamagedStoreError(store / "surface") from None
+    return SurfaceMap(zarr_layout.stored_grid(group), cells)

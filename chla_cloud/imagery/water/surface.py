@@ -12,6 +12,8 @@ from chla_cloud.job.flags import BAD_REFLECTANCE, DRY, NEAR_SHORE, NO_VALUE, NOT
 
 # Unsure views are flat and bright: glint and haze over water, but also asphalt.
 FOR_WATER, FOR_LAND, UNSURE = 1, 2, 3
+RECENT_VIEWS = 4  # one of each season, so that a wet season alone makes no lake
+NARROW_M = 360  # water narrower than this has a narrower shore strip
 
 
 class Surface(IntEnum):
@@ -34,25 +36,57 @@ def is_water(surface: np.ndarray) -> np.ndarray:
 
 
 class Votes:
-    """Water is water in all but one of its clear views: 90% of them, where there are ten."""
+    """Water is water in all but one of its clear views, or in all of at least four recent ones.
+
+    The second rule takes in a reservoir that filled during the record. Land that was reclaimed stays out.
+    """
 
     def __init__(self, voters: np.ndarray) -> None:
-        self.voters = voters
-        self.water, self.land, self.unsure = np.zeros((3, *voters.shape), "uint8")
+        self.voters = np.ascontiguousarray(voters)
+        self.tallies = np.zeros((5, voters.size), "uint8")
 
-    def undecided(self, views: int) -> np.ndarray:
+    def undecided(self, views: int, *, recent: bool) -> np.ndarray:
         """The voters that may still be water, and have fewer than so many views."""
-        return self.voters & (self.land <= 1) & (self.water + self.land < views) & (self.unsure < views)
+        undecided = np.empty(self.voters.shape, bool)
+        _find_undecided(self.voters.ravel(), self.tallies, views, recent, undecided.ravel())
+        return undecided
 
-    def add(self, ballots: np.ndarray, views: int) -> None:
-        counted = ballots * self.undecided(views)
-        for tally, ballot in ((self.water, FOR_WATER), (self.land, FOR_LAND), (self.unsure, UNSURE)):
-            tally += (counted == ballot).view("uint8")
+    def add(self, ballots: np.ndarray, views: int, *, recent: bool) -> None:
+        _count(ballots.ravel(), self.undecided(views, recent=recent).ravel(), recent, self.tallies)
 
     def result(self) -> tuple[np.ndarray, np.ndarray]:
         """Water, and land. What is neither is unknown."""
-        water = (self.water >= np.maximum(self.unsure, 1)) & (self.land <= 1)
-        return water, ~water & ((self.land > 0) | (self.unsure >= 3))
+        for_water, for_land, unsure, recent_water, recent_land = self.tallies.reshape(5, *self.voters.shape)
+        has_filled = (recent_water >= RECENT_VIEWS) & (recent_land == 0)
+        water = (for_water >= np.maximum(unsure, 1)) & ((for_land <= 1) | has_filled)
+        return water, ~water & ((for_land > 0) | (unsure >= 3))
+
+
+@kernel
+def _find_undecided(
+    voters: np.ndarray, tallies: np.ndarray, views: int, recent: bool, undecided: np.ndarray
+) -> None:
+    water, land, unsure, recent_water, recent_land = (
+        tallies[0],
+        tallies[1],
+        tallies[2],
+        tallies[3],
+        tallies[4],
+    )
+    limit = np.uint8(views)
+    for i in range(voters.size):
+        may_be_water = (land[i] <= 1) & (np.uint8(water[i] + land[i]) < limit)
+        may_have_filled = recent & (land[i] > 1) & (recent_land[i] == 0) & (recent_water[i] < RECENT_VIEWS)
+        undecided[i] = voters[i] & (unsure[i] < limit) & (may_be_water | may_have_filled)
+
+
+@kernel
+def _count(ballots: np.ndarray, counted: np.ndarray, recent: bool, tallies: np.ndarray) -> None:
+    for row, ballot in enumerate((FOR_WATER, FOR_LAND, UNSURE, FOR_WATER, FOR_LAND)):
+        tally = tallies[row]
+        if row < 3 or recent:
+            for i in range(ballots.size):
+                tally[i] += np.uint8(counted[i] & (ballots[i] == np.uint8(ballot)))
 
 
 @kernel
@@ -67,14 +101,55 @@ def cast_ballots(quality: np.ndarray, kinds: np.ndarray, voters: np.ndarray, bal
         voters[i] &= ~clear
 
 
-def classify_surface(water: np.ndarray, land: np.ndarray, wanted: np.ndarray, reach: Reach) -> np.ndarray:
+def surface_margin(reach: Reach, pixel_size: float) -> int:
+    """How many pixels away land can change what a pixel is."""
+    return max(reach.shore_margin, _half_width(pixel_size) + _look_round(pixel_size))
+
+
+def classify_surface(
+    water: np.ndarray, land: np.ndarray, wanted: np.ndarray, reach: Reach, pixel_size: float
+) -> np.ndarray:
     zones = shore_zones(land, reach.shore, reach.middle)
+    if reach.shore >= reach.middle:
+        half_width = _half_width(pixel_size)
+        distance = distance_to(land, half_width)
+        _narrow_the_strip(distance, reach.shore, reach.middle, half_width, _look_round(pixel_size), zones)
     surface = np.where(water, np.uint8(Surface.water), np.uint8(Surface.unknown))
     surface[water & (zones == NARROW)] = Surface.narrow_water
     surface[zones == STRIP] = Surface.shore
     surface[~wanted] = Surface.excluded
     surface[land] = Surface.land
     return surface
+
+
+def _half_width(pixel_size: float) -> int:
+    return round(NARROW_M / 2 / pixel_size)
+
+
+def _look_round(pixel_size: float) -> int:
+    """So far from the strip of an open shore, there is water a half width from land."""
+    return max(_half_width(pixel_size) - 2, 0)
+
+
+@kernel
+def _narrow_the_strip(
+    distance: np.ndarray, shore: float, middle: float, half_width: int, radius: int, zones: np.ndarray
+) -> None:
+    """In narrow water the strip shrinks in proportion to the width, but never to less than `middle`."""
+    height, width = distance.shape
+    for row in range(height):
+        for column in range(width):
+            here = distance[row, column]
+            if zones[row, column] != STRIP or here < middle or here > half_width:
+                continue
+            too_wide, farthest = here / shore * half_width - 1e-3, here
+            for i in range(max(row - radius, 0), min(row + radius + 1, height)):
+                for j in range(max(column - radius, 0), min(column + radius + 1, width)):
+                    farthest = max(farthest, distance[i, j])
+                if farthest >= too_wide:
+                    break
+            if farthest < too_wide:
+                zones[row, column] = NARROW
 
 
 def flag_own_shoreline(flags: np.ndarray, surface: np.ndarray, reach: Reach) -> None:
@@ -86,7 +161,9 @@ def flag_own_shoreline(flags: np.ndarray, surface: np.ndarray, reach: Reach) -> 
     margin = 2 * reach.shore_margin
     box = tuple(slice(max(at[0] - margin, 0), at[-1] + margin + 1) for at in (rows, columns))
     zones = shore_zones(exposed[box] | (surface[box] == Surface.land.value), reach.shore, reach.middle)
-    _flag_zones(flags[box], zones, distance_to(exposed[box], reach.shore_margin), reach.shore_margin)
+    distance = distance_to(exposed[box], reach.shore_margin)
+    zones[(surface[box] == Surface.narrow_water.value) & (distance >= reach.middle)] = NARROW
+    _flag_zones(flags[box], zones, distance, reach.shore_margin)
 
 
 @kernel
