@@ -37,7 +37,7 @@ def derived_products() -> tuple[Product, ...]:
     """All that follows the cube. Mapping alone starts sooner without their libraries."""
     from chla_cloud.products import analysing, reporting
 
-    return (*analysing.PRODUCTS, *getattr(reporting, "PRODUCTS", ()))
+    return (*analysing.PRODUCTS, *reporting.PRODUCTS)
 
 
 def bring_up_to_date(run: Run, products: Sequence[Product]) -> None:

@@ -17,8 +17,7 @@ from chla_cloud.products.passes import JobPasses
 from chla_cloud.sources.listing import Listing, search
 from chla_cloud.store.cube import Cube
 from chla_cloud.store.cube_location import CubeLocation
-from chla_cloud.store.output import RUN_RECORD as RUN_RECORD
-from chla_cloud.store.output import Output, holding
+from chla_cloud.store.output import RUN_RECORD, Output, holding
 from chla_cloud.store.set_aside import SetAside
 from chla_cloud.store.zarr_layout import DamagedStoreError
 
