@@ -3,6 +3,7 @@
 import json
 import logging
 import uuid
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from chla_cloud.products.results import LAYER_METHOD, stage_results
 from chla_cloud.products.run import Run
 from chla_cloud.products.validating import ValidationProduct
 from chla_cloud.store.output import Output, holding
-from chla_cloud.store.places import Place, place_of
+from chla_cloud.store.places import OnDisk, Place
 from chla_cloud.store.result_reader import Results
 from chla_cloud.store.zarr_layout import CUBE, ZONE_TRENDS
 
@@ -73,7 +74,7 @@ def analyse(job: Job) -> pd.DataFrame:
 
 
 def analyse_cube(
-    path: Path,
+    path: Path | Sequence[Path],
     folder: Place,
     variable: str | None,
     zones: Path | ZoneSettings | None,
@@ -83,6 +84,7 @@ def analyse_cube(
 ) -> pd.DataFrame:
     """The same for somebody else's NetCDF or Zarr cube. It is analysed whole: nothing tells what has changed."""
     from chla_cloud.products.foreign import foreign_record
+    from chla_cloud.sources.cubes.cube_series import cube_files
 
     try:
         settings = AnalysisSettings.model_validate({"trend": trend, "bloom": bloom})
@@ -90,11 +92,16 @@ def analyse_cube(
         raise InputError(explain(error)) from None
     if (folder / CUBE).exists():
         raise InputError(f"{folder} holds the results of a job. Give --output another folder.")
-    source = place_of(path)
-    if any(folder / name in (source, *map(place_of, path.resolve().parents)) for name in NAMES):
-        raise InputError(f"The results would replace {path}. Give --output another folder.")
-    record = foreign_record(path, variable)
-    outlines = read_zones(zones) if zones else Zones.of({WHOLE_AREA: record.geography.outline})
+    paths, replaced = [path] if isinstance(path, Path) else path, {folder / name for name in NAMES}
+    for file in map(Path.resolve, cube_files(paths)):
+        if not replaced.isdisjoint(map(OnDisk, (file, *file.parents))):
+            raise InputError(f"The results would replace {file}. Give --output another folder.")
+    outlines = read_zones(zones) if zones else None
+    if folder.exists():  # opening a folder of files is long work, and comes after any refusal
+        with holding(folder) as output:
+            output.claim(NAMES)
+    record = foreign_record(paths, variable)
+    outlines = outlines or Zones.of({WHOLE_AREA: record.geography.outline})
     with holding(folder) as output, Workers() as workers:
         output.claim(NAMES)
         _analyse(record, settings, outlines, None, output, workers)
@@ -129,9 +136,10 @@ def _analyse(
     workers: Workers,
 ) -> None:
     key = _key(record, settings, zones, samples)
-    with output.stage() as stage, making(output, AnalysisProduct.name, key):
+    with output.stage() as stage:
         staged = stage_results(record, settings, zones, samples, output.folder, stage, workers)
-        publish_results(staged, key.digest, output)
+        with making(output, AnalysisProduct.name, key):
+            publish_results(staged, key.digest, output)
 
 
 def log_results(folder: Place) -> pd.DataFrame:

@@ -73,9 +73,7 @@ class Record:
 
     def region(self, window: Slices) -> Region | None:
         """None if it has no values."""
-        block = np.asarray(self.values[:, *window], "float32")
-        block = np.where(block < 0, np.nan, block)  # fill values that the file does not declare
-        return array_region(block, self.pixels(window), self.coordinates.indexes["time"])
+        return array_region(self.values[:, *window], self.pixels(window), self.coordinates.indexes["time"])
 
 
 @dataclass(frozen=True)

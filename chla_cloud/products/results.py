@@ -10,7 +10,7 @@ import pandas as pd
 import shapely
 
 from chla_cloud.cluster import THIS_MACHINE, Workers
-from chla_cloud.errors import ReadError, UnfinishedError
+from chla_cloud.errors import InputError, ReadError, UnfinishedError
 from chla_cloud.job.job import AnalysisSettings
 from chla_cloud.job.zones import Zones
 from chla_cloud.products.key import digest_of
@@ -121,6 +121,11 @@ def stage_results(
     work, placed = SharedWork(record, settings, layer, rasters, stage), PlacedZones(zones, record.geography)
     tasks = [RegionTask(window, placed.near(window)) for window in regions.windows]
     found = [own for own in _each_region(_analyse_region, work, tasks, workers, "Analysing") if own]
+
+    if not found and not cube:
+        raise InputError(
+            "The cube has no valid value on any date. Check --variable, and its fill value and valid range."
+        )
 
     areas = np.zeros((2, len(CLASSES)))
     if found:  # q needs every p
