@@ -4,8 +4,11 @@ All the clients read HTTP_PROXY, HTTPS_PROXY and NO_PROXY for themselves, but ea
 for certificates.
 """
 
+import atexit
 import os
+import tempfile
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +17,6 @@ from chla_cloud.errors import InputError
 if TYPE_CHECKING:
     from obstore.store import ClientConfig
 
-# SSL_CERT_FILE is last because conda sets it for everyone.
 BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "SSL_CERT_FILE")
 CONNECT_SECONDS = 20
 STALL_SECONDS = 30
@@ -22,16 +24,33 @@ TRANSFER_SECONDS = 3600
 
 
 def certificate_bundle() -> Path | None:
-    """The file of trusted certificates that the environment names, if it names one."""
-    for variable in BUNDLE_VARIABLES:
-        if value := os.environ.get(variable):
-            if not Path(value).is_file():
+    """A file of all the certificates that the environment names, if it names any.
+
+    All count, because a system or conda sets some of the variables, and the user another.
+    """
+    return _joined(tuple(map(os.environ.get, BUNDLE_VARIABLES)))
+
+
+@cache
+def _joined(values: tuple[str | None, ...]) -> Path | None:
+    files: set[Path] = set()
+    for variable, value in zip(BUNDLE_VARIABLES, values, strict=True):
+        if value:
+            named = (
+                {Path(value)} if Path(value).is_file() else set(Path(value).glob("*.[0-9]"))
+            )  # OpenSSL's folders
+            if not named:
                 raise InputError(
-                    f"{variable} is {value}, which is not a file. "
+                    f"{variable} is {value}, which holds no certificates. "
                     "Set it to a file of certificates in PEM format, or unset it."
                 )
-            return Path(value)
-    return None
+            files |= named
+    if len(files) < 2:
+        return next(iter(files), None)
+    with tempfile.NamedTemporaryFile(suffix=".pem", delete=False) as joined:
+        joined.write(b"\n".join(file.read_bytes() for file in sorted(files)))
+    atexit.register(Path(joined.name).unlink, missing_ok=True)
+    return Path(joined.name)
 
 
 def client_options(stall_seconds: float | None = STALL_SECONDS) -> "ClientConfig":

@@ -8,6 +8,7 @@ x-chla: &chla
   working_dir: /job
   environment:
     DASK_SCHEDULER_ADDRESS: tcp://scheduler:8786
+    DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT: 5m
     HOME: /tmp
     NUMBA_CACHE_DIR: /tmp/numba
     AWS_ACCESS_KEY_ID:
@@ -22,7 +23,7 @@ services:
     <<: *chla
     command: [dask, worker, --nthreads, "6", --memory-limit, 4GiB]
     depends_on: [scheduler]
-    deploy: {replicas: 4}
+    deploy: {replicas: 4, resources: {limits: {cpus: "2"}}}
   run:
     <<: *chla
     command: [chla, run, job.yaml]

@@ -11,6 +11,7 @@ set -euo pipefail
 host="${SLURMD_NODENAME}"
 port=$((20000 + SLURM_JOB_ID % 10000))
 export DASK_SCHEDULER_ADDRESS="tcp://${host}:${port}"
+export DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT=5m  # on a shared file system the scheduler starts slowly
 trap 'kill $(jobs -p)' EXIT
 
 dask scheduler --host "${host}" --port "${port}" --no-dashboard --dashboard-address "${host}:0" &

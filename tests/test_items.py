@@ -5,12 +5,14 @@ import re
 from datetime import date
 
 import pytest
+from support.web import only_fields
 
 from chla_cloud.job.dates import solar_day
 from chla_cloud.job.sensors import LANDSAT, SENTINEL_2
 from chla_cloud.sources.items import UnusableItem, resolve_item
 from chla_cloud.sources.listing import newest_versions
 from chla_cloud.sources.providers import Provider, shipped_providers
+from chla_cloud.sources.stac_api import ITEM_FIELDS
 
 SAVED = Provider(url="saved.json")
 S2_FILES = "B01 B02 B03 B04 B05 B06 B07 B08 B8A B09 B11 B12 SCL"
@@ -80,6 +82,28 @@ def test_a_saved_search_keeps_each_providers_way_in(items):
     copernicus = resolved(items, ".*T35UPU")[0].sources["red"]
     assert copernicus.href.endswith("B04_10m.jp2")
     assert "copernicus" in copernicus.storage.gdal["AWS_S3_ENDPOINT"]
+
+
+def test_the_fields_that_a_search_asks_for_are_all_that_is_used(items):
+    whole = asked = 0
+    for name, item in items:
+        sensor = SENTINEL_2 if item["id"].startswith("S2") else LANDSAT
+        if name in shipped_providers() and (keys := shipped_providers()[name].band_assets.get(sensor.name)):
+            trimmed = only_fields(item, [*ITEM_FIELDS, *(f"assets.{key}" for key in keys)])
+            for size in (10, 20, 60):
+                assert resolve_item(trimmed, sensor, SAVED, pixel_size=size) == resolve_item(
+                    item, sensor, SAVED, pixel_size=size
+                )
+            whole, asked = whole + len(json.dumps(item)), asked + len(json.dumps(trimmed))
+    assert asked < 0.65 * whole
+
+
+@pytest.mark.parametrize(("pixel_size", "red"), [(10, "10m"), (20, "20m"), (30, "10m"), (60, "60m")])
+def test_jpeg_2000_is_read_from_the_coarsest_copy_that_fits(items, pixel_size, red):
+    item = next(item for _, item in items if "T35UPU" in item["id"])
+    sources = resolve_item(item, SENTINEL_2, SAVED, pixel_size=pixel_size).sources
+    assert sources["red"].href.endswith(f"B04_{red}.jp2")
+    assert sources["scl"].href.endswith("SCL_20m.jp2")
 
 
 def test_a_reprocessed_product_replaces_the_original(items):

@@ -16,6 +16,7 @@ from chla_cloud.errors import ReadError, redact
 from chla_cloud.imagery.blocks import Extent, Fetch, Piece, PlainFile, Ranges
 from chla_cloud.imagery.network import RemoteFile
 from chla_cloud.imagery.tiff_header import WAVELET, Layout, read_header
+from chla_cloud.sources.disk.archives import container_of
 from chla_cloud.sources.scenes import Source
 
 if TYPE_CHECKING:
@@ -162,7 +163,7 @@ class RasterFile(ExitStack):
         if self._remote:
             return self._remote.is_missing()
         path = Path(self._source.href)
-        return not any(part.is_file() for part in (path, *path.parents))  # a parent would be an archive
+        return not os.path.lexists(path) and container_of(path) is None
 
 
 def _are_means(coarse: np.ndarray, fine: np.ndarray, nodata: float) -> bool:

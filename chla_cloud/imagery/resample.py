@@ -81,10 +81,11 @@ def read_bits(
     return out
 
 
-def fetch_values(file: RasterFile, grid: Grid, windows: Sequence[Window]) -> bool:
-    """Have a file fetch at once what `read_values` will ask it for. False if it cannot."""
-    places, steps = zip(*(best_placement(file, grid, window) for window in windows), strict=True)
-    return file.fetch([place.extent.ranges for place in places if min(place.extent.shape) > 0], steps[0])
+def fetch_windows(file: RasterFile, grid: Grid, windows: Sequence[Window], *, classes: bool) -> bool:
+    """Have a file fetch at once what reading these windows will ask it for. False if it cannot."""
+    step = 1 if classes else best_placement(file, grid, windows[0])[1]
+    extents = [placement(file.layout, grid, window, step).extent for window in windows]
+    return file.fetch([extent.ranges for extent in extents if min(extent.shape) > 0], step)
 
 
 def _read_extent(file: RasterFile, index: int, extent: Window, step: int) -> list[Piece]:
@@ -169,15 +170,22 @@ def _nearest(
 ) -> None:
     """`rows` and `columns` are a `Placement`'s, and `values` begin at `top` and `left`."""
     height, width = np.uint32(values.shape[0]), np.uint32(values.shape[1])
-    across = int(rows.shape[1] > 1)
+    across = rows.shape[1] > 1
     for row in range(out.shape[0]):
         down, along, target = rows[row], columns[min(row, len(columns) - 1)], np.ascontiguousarray(out[row])
-        if row and len(columns) == 1 and not across and down[0] == rows[row - 1, 0]:
+        if across:
+            for i in range(target.size):
+                y, x = np.uint32(down[i] - top), np.uint32(along[i] - left)
+                target[i] = values[y, x] if (y < height) & (x < width) else outside
+        elif row and len(columns) == 1 and down[0] == rows[row - 1, 0]:
             copy_values(np.ascontiguousarray(out[row - 1]), target)
-            continue
-        for i in range(target.size):
-            y, x = np.uint32(down[i * across] - top), np.uint32(along[i] - left)
-            target[i] = values[y, x] if (y < height) & (x < width) else outside
+        elif np.uint32(down[0] - top) < height:
+            line = values[down[0] - top]
+            for i in range(target.size):
+                x = np.uint32(along[i] - left)
+                target[i] = line[x] if x < width else outside
+        else:
+            target[:] = outside
 
 
 @kernel

@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -11,14 +11,14 @@ import numpy as np
 
 from chla_cloud.imagery.files import MissingFile, RasterFile
 from chla_cloud.imagery.grid import Grid, Window
-from chla_cloud.imagery.masks.quality import CLASSIFYING_BANDS, TABLES
+from chla_cloud.imagery.masks.quality import CLASSIFYING_BANDS, REJECTS, TABLES
 from chla_cloud.imagery.masks.review import QualityReview
 from chla_cloud.imagery.masks.spatial import Reach, find_cloud_and_shadow, grow, mark_objects
 from chla_cloud.imagery.masks.spectral import GLINT_SWIR, GREEN, SEEN, SWIR
 from chla_cloud.imagery.masks.zeros import classify_boxes
 from chla_cloud.imagery.network import side_by_side
 from chla_cloud.imagery.offset import settle_offset
-from chla_cloud.imagery.resample import fetch_values, read_bits, read_values
+from chla_cloud.imagery.resample import fetch_windows, read_bits, read_values
 from chla_cloud.job.flags import CLOUD, NO_DATA, SHADOW
 from chla_cloud.sources.scenes import Scene
 
@@ -81,6 +81,43 @@ class SceneReader(ExitStack):
         """
         return self._or_from_twin(lambda: self._view(bands, window, wanted, reach, max_swir, brief))
 
+    def prefetch(self, bands: Sequence[str], windows: Sequence[Window]) -> None:
+        """Get the bytes for the views of many small windows in two round trips, and not two for each.
+
+        They are held until they are read, so give about a tile's windows at a time.
+        """
+        main = quality_band(self.listed)
+        if not windows or not self._waits_for_server:
+            return
+        with suppress(MissingFile):  # the views will meet it
+            if main and fetch_windows(self._file(main), self.grid, windows, classes=True):
+                windows = [
+                    part for part in windows if not (self._read_bits(main, part, NO_DATA) & REJECTS).all()
+                ]
+            self._fetch([*bands, *self._further_quality_bands], windows, lambda file: None)
+
+    @property
+    def _waits_for_server(self) -> bool:
+        """Whether there is a server, and it may be asked for several files at once."""
+        source = next(iter(self.listed.sources.values()))
+        return source.is_remote and not source.storage.connections
+
+    @property
+    def _further_quality_bands(self) -> list[str]:
+        return [band for band in self.listed.sources if band in TABLES and band not in CLASSIFYING_BANDS]
+
+    def _fetch(
+        self, bands: Sequence[str], windows: Sequence[Window], otherwise: Callable[[RasterFile], None]
+    ) -> None:
+        """All the files together. `otherwise` is called for those that only GDAL can read."""
+        holds_classes = {self._file(band): band in TABLES for band in bands} if windows else {}
+
+        def fetch(file: RasterFile) -> None:
+            if not fetch_windows(file, self.grid, windows, classes=holds_classes[file]):
+                otherwise(file)
+
+        side_by_side(fetch, holds_classes)
+
     def _or_from_twin(self, read: Callable[[], Result]) -> Result:
         try:
             return read()
@@ -109,7 +146,7 @@ class SceneReader(ExitStack):
             review = QualityReview(lambda part: self._read_bits(main, part, NO_DATA), window, reach)
             quality, needed = review.quality, review.needed(wanted)
             boxes = cover(needed, 0) if brief else []
-            self._read_boxes({SWIR: bands[SWIR]}, window, boxes)
+            self._read_boxes({SWIR: bands[SWIR]}, [], window, boxes)
             for box in boxes:
                 plain[box.slices] = (spectra[SWIR][box.slices] < GLINT_SWIR) & (quality[box.slices] == 0)
                 needed[box.slices] &= ~plain[box.slices]
@@ -117,7 +154,7 @@ class SceneReader(ExitStack):
         else:
             boxes = [Window(0, 0, *window.shape)]
 
-        self._read_boxes(dict(enumerate(bands)), window, boxes)
+        self._read_boxes(dict(enumerate(bands)), self._further_quality_bands, window, boxes)
         if boxes:
             classify_boxes(spectra, bands, self.scene.sources, boxes, max_swir, kinds)
         if main:
@@ -130,29 +167,29 @@ class SceneReader(ExitStack):
         if not main:
             quality = find_cloud_and_shadow(spectra[GREEN], kinds, reach)
             grow(quality, CLOUD | SHADOW, reach.cloud_growth)
-        for band in (TABLES.keys() - CLASSIFYING_BANDS) & self.listed.sources.keys():
+        for band in self._further_quality_bands:
             for box in boxes:
                 quality[box.slices] |= self._read_bits(band, box.shifted(window.top, window.left), 0)
         return View(spectra, quality, kinds)
 
-    def _read_boxes(self, bands: dict[int, str], window: Window, boxes: Sequence[Window]) -> None:
-        """Fill these layers of the spectra."""
-        sources = self.scene.sources if boxes else {}  # first: settling the offset may turn to a twin
+    def _read_boxes(
+        self, bands: dict[int, str], read_next: Sequence[str], window: Window, boxes: Sequence[Window]
+    ) -> None:
+        """Fill these layers of the spectra. The bands to `read_next` are fetched with them."""
+        if not boxes:
+            return
+        self._settled = self._settled or settle_offset(self.listed)  # once, before the threads need it
         parts, layers = [box.shifted(window.top, window.left) for box in boxes], defaultdict(list)
-        for layer, band in bands.items() if boxes else ():
+        for layer, band in bands.items():
             layers[self._file(band)].append(layer)
 
         def read(file: RasterFile) -> None:
-            for layer in layers.pop(file):
+            for layer in layers.pop(file, ()):
                 for box, part in zip(boxes, parts, strict=True):
                     self._read_band(bands[layer], part, self._spectra[layer][box.slices])
 
-        def fetch(file: RasterFile) -> None:
-            if not fetch_values(file, self.grid, parts):
-                read(file)  # GDAL waits as it reads
-
-        if layers and (source := sources[bands[SWIR]]).is_remote and not source.storage.connections:
-            side_by_side(fetch, list(layers))
+        if self._waits_for_server:
+            self._fetch([*bands.values(), *read_next], parts, read)  # GDAL waits as it reads
         for file in list(layers):
             read(file)
 
@@ -178,15 +215,16 @@ def cover(needed: np.ndarray, margin: int) -> list[Window]:
     """A few boxes that hold every needed pixel with its margin, and leave out the wide gaps."""
     boxes: list[Window] = []
     height = needed.shape[0]
-    edges = np.linspace(0, height, max(round(height / STRIP_ROWS), 1) + 1).astype(int).tolist()
-    for top, bottom in itertools.pairwise(edges):
+    strips = max(round(height / STRIP_ROWS), 1)
+    for top, bottom in itertools.pairwise(height * number // strips for number in range(strips + 1)):
         strip = needed[top:bottom]
-        columns = np.flatnonzero(strip.any(axis=0))
+        columns = strip.any(axis=0).nonzero()[0]
         if not columns.size:
             continue
-        for run in np.split(columns, np.flatnonzero(np.diff(columns) > STRIP_ROWS // 2) + 1):
-            left, right = int(run[0]), int(run[-1]) + 1
-            rows = np.flatnonzero(strip[:, left:right].any(axis=1))
+        gaps = (columns[1:] - columns[:-1] > STRIP_ROWS // 2).nonzero()[0] + 1
+        for first, stop in itertools.pairwise([0, *gaps.tolist(), columns.size]):
+            left, right = columns.item(first), columns.item(stop - 1) + 1
+            rows = strip[:, left:right].any(axis=1).nonzero()[0]
             box = Window(top + int(rows[0]), left, top + int(rows[-1]) + 1, right)
             if boxes and (boxes[-1].left, boxes[-1].bottom, boxes[-1].right) == (left, box.top, right):
                 box = box._replace(top=boxes.pop().top)

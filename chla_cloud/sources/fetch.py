@@ -57,12 +57,11 @@ def fetch_items(
 
 def _index(folder: Path) -> list[Json]:
     from chla_cloud.sources.disk.index import index_folder  # it loads GDAL
+    from chla_cloud.sources.disk.options import OptionNeeded
 
     try:
         return index_folder(folder).items
-    except InputError as error:
-        if " --" not in str(error):
-            raise
+    except OptionNeeded as error:
         raise InputError(
             f"{error} Those options are of `chla catalog {folder}`; give the job the file that it writes."
         ) from None

@@ -235,8 +235,12 @@ def newest_versions(scenes: Iterable[Scene], preferred_collections: Sequence[str
                 if other.strip == strip
                 or (other.footprint & scene.footprint).area > 0.9 * scene.footprint.area
             )
-            kept.append(replace(scene, twins=twins) if twins else scene)
-    return sorted(kept, key=lambda scene: (scene.time, scene.id))
+            # Any other missing band shows when it is read, but without this one the masks would only be poorer.
+            best, *rest = sorted(
+                (scene, *twins), key=lambda one: not one.sources.keys() & {"scl", "qa_pixel"}
+            )
+            kept.append(replace(best, twins=tuple(rest)) if rest else best)
+    return sorted(set(kept), key=lambda scene: (scene.time, scene.id))
 
 
 def _baseline_rank(scene: Scene) -> str:

@@ -7,8 +7,11 @@ metadata:
 spec:
   schedule: "0 3 5 * *"
   concurrencyPolicy: Forbid
+  startingDeadlineSeconds: 86400
   jobTemplate:
     spec:
+      # A run that hangs would forbid all later ones. What is done by then is kept, and the next run goes on.
+      activeDeadlineSeconds: 86400
       backoffLimit: 3
       podFailurePolicy:  # bad input does not mend itself
         rules: [{action: FailJob, onExitCodes: {operator: In, values: [2]}}]

@@ -10,13 +10,16 @@ spec:
   job:
     spec:
       restartPolicy: Never
+      activeDeadlineSeconds: 86400
       securityContext: &unprivileged {runAsNonRoot: true}
       containers:
         - name: job
           image: &image chla-cloud:0.2.0
           args: [chla, run, /job/job.yaml]
+          # The scheduler may have to wait for a node and for its image.
+          env: [{name: DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT, value: 15m}]
           envFrom: &keys [{secretRef: {name: chla-keys}}]
-          resources: {requests: {cpu: "2", memory: 4Gi}}
+          resources: {requests: {cpu: "2", memory: 4Gi}, limits: {cpu: "2", memory: 4Gi}}
           volumeMounts: [{name: job, mountPath: /job}]
       volumes: [{name: job, configMap: {name: chla-job}}]
   cluster:
@@ -30,7 +33,8 @@ spec:
               image: *image
               args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "6", --memory-limit, 4GiB]
               envFrom: *keys
-              resources: {requests: {cpu: "2", memory: 4Gi}, limits: {memory: 4Gi}}
+              # The limit is how a worker knows its cores. Without it, it computes as if the node were its own.
+              resources: {requests: {cpu: "2", memory: 4Gi}, limits: {cpu: "2", memory: 4Gi}}
       scheduler:
         spec:
           securityContext: *unprivileged

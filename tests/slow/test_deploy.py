@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+import time
 import tomllib
 from importlib.metadata import distribution
 from pathlib import Path
@@ -14,7 +15,7 @@ import jsonschema
 import pytest
 import yaml
 from support.lake import same_days
-from support.web import program, serving
+from support.web import free_port, program, serving
 
 import chla_cloud as cc
 
@@ -54,6 +55,31 @@ def test_the_cron_job_fits_the_kubernetes_schema():
         "passed for resource cronjob"
         in subprocess.run(command, capture_output=True, text=True, check=True).stdout
     )
+
+
+def test_workers_know_their_cores_and_runs_end():
+    dask_job = yaml.safe_load((DEPLOY / "kubernetes/daskjob.yaml").read_text())["spec"]
+    (worker,) = dask_job["cluster"]["spec"]["worker"]["spec"]["containers"]
+    assert worker["resources"]["limits"]["cpu"] == worker["resources"]["requests"]["cpu"]
+    monthly = yaml.safe_load((DEPLOY / "kubernetes/cronjob.yaml").read_text())["spec"]
+    assert monthly["jobTemplate"]["spec"]["activeDeadlineSeconds"] < 28 * 86400
+
+
+def test_the_dask_job_waits_for_a_late_scheduler(lake):
+    lake.add("2021-01-01")
+    (container,) = yaml.safe_load((DEPLOY / "kubernetes/daskjob.yaml").read_text())["spec"]["job"]["spec"][
+        "containers"
+    ]
+    port, local = free_port(), ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    environment = os.environ | {entry["name"]: entry["value"] for entry in container["env"]}
+    environment["DASK_SCHEDULER_ADDRESS"] = f"tcp://127.0.0.1:{port}"
+    with serving(["chla", "map", lake.job_file()], env=environment) as job:
+        time.sleep(45)  # Dask's own patience is 30 s
+        with (
+            serving(["dask", "scheduler", "--port", port, *local], port),
+            serving(["dask", "worker", "--no-nanny", *local], env=environment),
+        ):
+            assert job.wait(240) == 0
 
 
 def test_the_files_name_this_version_and_its_extras():

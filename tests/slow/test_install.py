@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.services import with_empty_disk
+from support.web import program
 
 ROOT = Path(__file__).parents[2]
 
@@ -43,6 +44,25 @@ def test_an_installed_package_runs_the_demo(programs, tmp_path, source):
         "print(pandas.__version__[0], len(shipped_providers()), cc.load_model('general', sensor='landsat').kind)"
     )
     assert call(programs / "python", "-c", check, folder=tmp_path).split() == ["3", "5", "general"]
+
+
+def test_the_lowest_versions_run_the_demo(tmp_path):
+    call(sys.executable, "-m", "venv", "--without-pip", tmp_path, folder=tmp_path)
+    python = tmp_path / "bin/python"
+    install = [program("uv"), "pip", "install", "--python", python]
+    call(
+        *install,
+        "--resolution",
+        "lowest-direct",
+        "--only-binary",
+        ":all:",
+        "-r",
+        ROOT / "pyproject.toml",
+        folder=tmp_path,
+    )
+    call(*install, "--no-deps", ROOT, folder=tmp_path)
+    call(tmp_path / "bin/chla", "demo", folder=tmp_path)
+    assert (tmp_path / "chla-demo/out/report.html").exists()
 
 
 def test_kernels_are_cached_where_the_install_is_read_only(tmp_path):
