@@ -5,6 +5,7 @@ import multiprocessing
 import resource
 import sys
 import time
+from collections import defaultdict
 from datetime import datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -72,10 +73,14 @@ class Api(BaseHTTPRequestHandler):
     """The pages are made beforehand, so that the server's own time is small."""
 
     def respond(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        query = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        path = self.path.partition("?")[0]
+        if path == "/search":  # for one year, or for all
+            first, last = (int(end[:4]) for end in query["datetime"].split("/"))
+            path = f"/{max(first, 2016) if last - first <= 2 else 'all'}/0"
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(self.server.pages[self.path.partition("?")[0]])
+        self.wfile.write(self.server.pages[path])
 
     do_GET = do_POST = respond
 
@@ -96,18 +101,25 @@ def serve(ready):
     }
     pages = {
         "/": root
-        | {"links": [{"rel": "search", "href": f"{url}/0", "type": "application/geo+json", "method": "POST"}]}
+        | {
+            "links": [
+                {"rel": "search", "href": f"{url}/search", "type": "application/geo+json", "method": "POST"}
+            ]
+        }
     }
     pages["/collections"] = {"collections": [], "links": []}
     server.pages = {path: json.dumps(page).encode() for path, page in pages.items()}
-    for start in range(0, ITEMS, 250):
-        links = [{"rel": "next", "href": f"{url}/{start + 250}"}] * (start + 250 < ITEMS)
-        page = {
-            "type": "FeatureCollection",
-            "features": [*map(item, range(start, start + 250))],
-            "links": links,
-        }
-        server.pages[f"/{start}"] = json.dumps(page).encode()
+    searches = defaultdict(list)
+    for one in map(item, range(ITEMS)):
+        for name in ("all", one["properties"]["datetime"][:4]):
+            searches[name].append(one)
+    for name, items in searches.items():
+        for start in range(0, len(items), 250):
+            links = (
+                [{"rel": "next", "href": f"{url}/{name}/{start + 250}"}] if start + 250 < len(items) else []
+            )
+            page = {"type": "FeatureCollection", "features": items[start : start + 250], "links": links}
+            server.pages[f"/{name}/{start}"] = json.dumps(page).encode()
     ready.put(url)
     server.serve_forever()
 
@@ -115,13 +127,12 @@ def serve(ready):
 def plan(url):
     """All that `chla map` does before pixels: the search, the grid, the passes for the mask, and the tasks."""
     import tempfile
-    from types import SimpleNamespace
 
     import chla_cloud as cc
     from chla_cloud.imagery.grid import plan_grid
     from chla_cloud.imagery.reader import Masking
+    from chla_cloud.imagery.water.survey import plan_surveys
     from chla_cloud.products.mapping import share_out
-    from chla_cloud.products.water import plan_surveys
 
     with tempfile.NamedTemporaryFile("w", suffix=".geojson") as area:
         print(shapely.to_geojson(COAST.buffer(0.25)), file=area, flush=True)
@@ -132,11 +143,11 @@ def plan(url):
         listing = cc.search(job)
     searched, grid = time.time() - start, plan_grid(listing.area, listing.scenes, 20)
     surveyed = [survey.tile for survey in plan_surveys(listing, Masking.of(job, grid))]
-    water = SimpleNamespace(grid=grid, tiles=[tile for part in surveyed for tile in part.split(1024)])
-    tasks = len(list(share_out(water, listing)))
+    tiles = [tile for part in surveyed for tile in part.split(1024)]
+    tasks = len(list(share_out(grid, tiles, listing)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(
-        f"{listing}, {len(water.tiles)} tiles, {tasks} tasks; the search took {searched:.1f} s; {peak:.2f} GB",
+        f"{listing}, {len(tiles)} tiles, {tasks} tasks; the search took {searched:.1f} s; {peak:.2f} GB",
         file=sys.stderr,
     )
 

@@ -1,7 +1,6 @@
 """A job's search: which passes there are, and which items were left out and why."""
 
 import logging
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,9 +18,9 @@ from chla_cloud.display import html_summary
 from chla_cloud.errors import InputError, redact
 from chla_cloud.job.dates import solar_day
 from chla_cloud.job.job import Job
-from chla_cloud.job.limits import MAX_ITEMS, MAX_PASSES, require_count, require_pixels
+from chla_cloud.job.limits import MAX_ITEMS, MAX_PASSES, require_area, require_count
 from chla_cloud.job.sensors import SENSORS
-from chla_cloud.job.vectors import METRES_A_DEGREE, area_outline
+from chla_cloud.job.vectors import area_outline
 from chla_cloud.sources.fetch import fetch_items
 from chla_cloud.sources.footprints import item_footprint
 from chla_cloud.sources.items import UnusableItem, item_time, resolve_item
@@ -169,9 +168,7 @@ def search(job: Job) -> Listing:
         If a server keeps failing. A search never returns only a part of what there is.
     """
     area = area_outline(job.area)
-    west, south, east, north = area.bounds
-    width = (east - west) * math.cos(math.radians(area.centroid.y))
-    require_pixels(width * METRES_A_DEGREE, (north - south) * METRES_A_DEGREE, job.pixel_size)
+    require_area(area, job.pixel_size)
     shapely.prepare(area)
     longitude = area.centroid.x
     left_out: dict[str, LeftOut] = {}
