@@ -51,7 +51,8 @@ def test_each_missing_pixel_has_its_reason(tmp_path):
     for day in ("2021-01-01", "2021-04-01"):
         lake.add(day)
     scene = lake.scene()
-    for column, scl in ((30, 9), (50, 3), (70, 11), (90, 1), (110, 0), (220, 5), (230, 2)):
+    paint(scene, np.s_[:12, 20:44], "cloud")  # which can have cast the shadow
+    for column, scl in ((30, 10), (50, 3), (70, 11), (90, 1), (110, 0), (220, 5), (230, 2)):
         scene["scl"][30, column] = scl
     paint(scene, np.s_[25:36, 125:136], "soil")
     paint(scene, np.s_[30, 150], "cloud", scl=6)  # a boat

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from chla_cloud.errors import InputError
-from chla_cloud.field.columns import chla_rank
+from chla_cloud.field.wording import name_rank
 from chla_cloud.field.values import unit_factor
 from chla_cloud.products.records import Record
 from chla_cloud.sources.cubes.cube_series import NETCDF_SUFFIXES, cube_files, open_series
@@ -34,7 +34,7 @@ def cube_name(paths: Sequence[Path]) -> str:
 def foreign_record(path: Path | Sequence[Path], variable: str | None) -> Record:
     """From a file, a Zarr store, or a folder, pattern or list of files that each hold some of the dates."""
     files = cube_files([path] if isinstance(path, Path) else path)
-    values, times, (rows, columns, crs) = open_series(files, variable, unit_factor, chla_rank)
+    values, times, (rows, columns, crs) = open_series(files, variable, unit_factor, name_rank)
     coordinates = xr.Dataset(coords={"time": times, rows.name: rows.centres, columns.name: columns.centres})
     coordinates = coordinates.rio.set_spatial_dims(columns.name, rows.name).rio.write_crs(crs)
     coordinates = coordinates.rio.set_spatial_dims(columns.name, rows.name).rio.write_coordinate_system()

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 from chla_cloud.errors import InputError
 
@@ -21,6 +22,17 @@ MAX_MEMBERS = 100_000  # a product has about a hundred
 MAX_PACKING = 200  # unpacked over packed size; imagery stays under 20
 SMALL_ARCHIVE = 2**28  # bytes unpacked, below which any packing is allowed
 MAX_METADATA = 2**23  # bytes; a product's are under 0.2 MB
+
+
+class _BoundedEntry(tarfile.TarInfo):
+    """tarfile reads a long name or an extended header whole, at whatever size it claims."""
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+        entry = super().frombuf(buf, encoding, errors)
+        if not entry.isreg() and entry.size > MAX_METADATA:
+            raise RuntimeError("a header is past the limits for an archive")
+        return entry
 
 
 def walk(top: Path) -> Iterator[Path]:
@@ -49,7 +61,7 @@ def read_metadata(path: Path) -> str:
                 name = next(name for name in zipped.namelist() if archive / name == path)
                 content = zipped.open(name).read(MAX_METADATA + 1)
         else:
-            with tarfile.open(archive) as tarred:
+            with tarfile.open(archive, tarinfo=_BoundedEntry) as tarred:
                 member = tarred.extractfile(next(entry for entry in tarred if archive / entry.name == path))
                 content = member.read(MAX_METADATA + 1) if member else b""
     if len(content) > MAX_METADATA:
@@ -84,7 +96,7 @@ def _members(archive: Path) -> list[str]:
                     archive, ((entry.filename, entry.file_size) for entry in zipped.infolist())
                 )
         else:
-            with tarfile.open(archive) as tarred:
+            with tarfile.open(archive, tarinfo=_BoundedEntry) as tarred:
                 names = _within_limits(archive, ((entry.name, entry.size) for entry in tarred))
     return [name for name in names if not name.startswith("/") and ".." not in name.split("/")]
 

@@ -135,6 +135,8 @@ def _check_scene(export: Export, rule: Rule, spectra: Spectra) -> None:
             f"The bands of {export.path} cannot be in the order {order}: {impossible} in much of the scene. "
             "Give their true order with --bands. Some programs sort them as text, with B11 before B2 and B8A last."
         )
+    if (plants := plausibility.plant_brightness(spectra)) < BLACK_PLANTS:
+        _refuse(export, rule, f"its plants would have a reflectance of only {plants:.2g}")
 
 
 def _objection(export: Export, rule: Rule, spectra: Spectra) -> str | None:
@@ -143,8 +145,6 @@ def _objection(export: Export, rule: Rule, spectra: Spectra) -> str | None:
         return f"its darkest pixels would have a reflectance of {low:.2f}, not near 0"
     if darkest > RAISED[0] and plausibility.has_raised_floor(spectra):
         return f"its darkest pixels would have a reflectance of {darkest:.2f}, not near 0"
-    if (plants := plausibility.plant_brightness(spectra)) < BLACK_PLANTS:
-        return f"its plants would have a reflectance of only {plants:.2g}"
     return plausibility.too_bright(spectra)
 
 

@@ -74,7 +74,9 @@ def land_is_blank(spectra: Spectra, missing: float) -> bool:
 
 def ruled_out_order(spectra: Spectra) -> str | None:
     """What is impossible in much of the scene if its bands are as they were named."""
-    telling = np.fmax.reduce(list(spectra.bands.values())) > 0.12  # dark water looks alike in any order
+    values = list(spectra.bands.values())
+    contrast = np.fmax.reduce(values) - np.fmin.reduce(values)
+    telling = contrast >= max(np.percentile(contrast, 80), 0.1)  # a flat spectrum looks alike in any order
     if telling.sum() < FEW:
         return None
     return next((what for what, found, share in _impossible(spectra) if found[telling].mean() > share), None)
