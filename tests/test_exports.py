@@ -142,7 +142,7 @@ def test_the_same_on_real_pixels(real_data, order):
     true = {"offset": -0.1, "bands": tuple(LABELS)}
     wrong = true | {"bands": tuple(LABELS[band] for band in np.argsort(order))}
     with pytest.raises(cc.InputError, match="cannot be in the order"):
-        index_folder(real_data / "imagery/s2_parana_8dates/sen2cor/20240530.tif", ExportOptions(**wrong))
+        index_folder(real_data / "imagery/s2_parana_8dates/sen2cor", ExportOptions(**wrong))
 
 
 @pytest.mark.parametrize("layout", ["beside", "scaled", "scaled with an offset", "hls", "fmask", "qa60"])

@@ -20,7 +20,8 @@ ESA_SCALE, ESA_OFFSET = 1e-4, -0.1
 BROWSER_SCALE = 1 / 65535
 DARKEST = 0.07  # the darkest water or shade lies under this
 RAISED = (0.08, 0.15)  # and between these with ESA's offset
-DULL_PLANTS, BLACK_PLANTS = 0.12, 0.06  # too dark for every scene of a folder, and for any one
+BRIGHT_WATER = 0.3
+DULL_PLANTS, BLACK_PLANTS = 0.115, 0.06  # too dark for every scene of a folder, and for any one
 
 
 class Rule(NamedTuple):
@@ -30,37 +31,51 @@ class Rule(NamedTuple):
     offset: float
 
 
-def scale_exports(exports: Sequence[Export], options: ExportOptions) -> list[dict[str, Layer]]:
-    """Each scene's bands, with their scales and offsets."""
-    stated = [_stated_rule(export) for export in exports]
-    unstated = [export for export, rule in zip(exports, stated, strict=True) if rule is None]
-    usual = _usual_rule(unstated, options) if unstated else None
-    scaled, plants, darkest = [], [], []
-    for export, own in zip(exports, stated, strict=True):
-        base = own or usual
-        assert base is not None
-        rule = _with_options(export, base, options)
-        layers = {
-            band: layer
-            if rule == own and layer.scale
-            else layer._replace(scale=rule.scale, offset=rule.offset)
+class Scaled(NamedTuple):
+    export: Export
+    rule: Rule
+    bands: dict[str, Layer]  # with their scales and offsets
+    spectra: Spectra
+
+    @classmethod
+    def by(cls, export: Export, rule: Rule) -> "Scaled":
+        """Where the rule is the file's own, each band keeps its own tags."""
+        green = export.bands["green"]
+        is_own = rule == (green.scale, green.offset)
+        bands = {
+            band: layer if is_own and layer.scale else layer._replace(scale=rule.scale, offset=rule.offset)
             for band, layer in export.bands.items()
         }
-        spectra = export.spectra(layers)
-        _check_scene(export, rule, spectra)
-        scaled.append(layers)
-        plants.append((plausibility.plant_brightness(spectra), export, rule))
-        darkest.append((export.darkest * rule.scale + rule.offset, export, rule))
+        values = {
+            band: own * (bands[band].scale or 1) + (bands[band].offset or 0)
+            for band, own in export.sample.items()
+        }
+        return cls(export, rule, bands, Spectra(values))
 
-    # One scene may be all cloud or all shade, but not all of them.
-    lowest, export, rule = min(darkest, key=lambda entry: entry[0])
-    if lowest > DARKEST and (unstated or options.scale or options.offset):
-        _refuse(export, rule, f"its darkest pixels would have a reflectance of {lowest:.2f}, not near 0")
-    if known := [entry for entry in plants if not math.isnan(entry[0])]:
-        highest, export, rule = max(known, key=lambda entry: entry[0])
-        if highest < DULL_PLANTS and options.scale:
-            _refuse(export, rule, f"its plants would have a reflectance of only {highest:.2g}")
-    return scaled
+    @property
+    def darkest(self) -> float:
+        return self.export.darkest * self.rule.scale + self.rule.offset
+
+
+def scale_exports(exports: Sequence[Export], options: ExportOptions) -> list[Scaled]:
+    stated = [_stated_rule(export) for export in exports]
+    unstated = [export for export, rule in zip(exports, stated, strict=True) if rule is None]
+    usual = _usual_rule(unstated, options) if unstated else Rule(1, 0)
+    scenes = [
+        Scaled.by(export, _with_options(export, rule or usual, options))
+        for export, rule in zip(exports, stated, strict=True)
+    ]
+    for scene in scenes:
+        if objection := _objection(scene):
+            _refuse(scene, objection)
+    _check_order([scene for scene in scenes if scene.export.is_stack])
+    for scene in scenes:
+        if (plants := plausibility.plant_brightness(scene.spectra)) < BLACK_PLANTS:
+            _refuse(scene, f"its plants would have a reflectance of only {plants:.2g}")
+    is_guessed = unstated or options.scale or options.offset
+    if is_guessed and (objection := _objection_to_all(scenes, is_scale_given=bool(options.scale))):
+        _refuse(scenes[0], objection)
+    return scenes
 
 
 def _stated_rule(export: Export) -> Rule | None:
@@ -98,7 +113,9 @@ def _usual_rule(exports: Sequence[Export], options: ExportOptions) -> Rule:
         return Rule(1.0, 0.0)
     if options.offset is not None and (options.scale or first.sensor is not LANDSAT):
         return Rule(ESA_SCALE, 0.0)
-    if first.sensor is LANDSAT or plausibility.too_bright(_spectra(first, Rule(ESA_SCALE, ESA_OFFSET))):
+    if first.sensor is LANDSAT or plausibility.too_bright(
+        Scaled.by(first, Rule(ESA_SCALE, ESA_OFFSET)).spectra
+    ):
         remedy = f"Give --scale and --offset.{_hint(first)}"
     else:
         darkest = min(export.darkest for export in exports)
@@ -124,34 +141,48 @@ def _with_options(export: Export, rule: Rule, options: ExportOptions) -> Rule:
     return Rule(scale, ESA_OFFSET if RAISED[0] <= export.darkest * scale < RAISED[1] else 0.0)
 
 
-def _check_scene(export: Export, rule: Rule, spectra: Spectra) -> None:
-    if objection := _objection(export, rule, spectra):
-        _refuse(export, rule, objection)
-    if export.is_stack and (impossible := plausibility.ruled_out_order(spectra)):
-        order = ", ".join(
-            layer.label for layer in sorted(export.bands.values(), key=lambda layer: layer.number)
-        )
-        raise OptionNeeded(
-            f"The bands of {export.path} cannot be in the order {order}: {impossible} in much of the scene. "
-            "Give their true order with --bands. Some programs sort them as text, with B11 before B2 and B8A last."
-        )
-    if (plants := plausibility.plant_brightness(spectra)) < BLACK_PLANTS:
-        _refuse(export, rule, f"its plants would have a reflectance of only {plants:.2g}")
-
-
-def _objection(export: Export, rule: Rule, spectra: Spectra) -> str | None:
-    darkest = export.darkest * rule.scale + rule.offset
-    if (low := plausibility.too_negative(spectra)) is not None:
+def _objection(scene: Scaled) -> str | None:
+    # Over water, Landsat's correction can take any band but swir16 far under zero.
+    judged = ["swir16"] if scene.export.sensor is LANDSAT else ["green", "red", "nir", "nir08", "swir16"]
+    if (low := plausibility.too_negative(scene.spectra, judged)) is not None:
         return f"its darkest pixels would have a reflectance of {low:.2f}, not near 0"
-    if darkest > RAISED[0] and plausibility.has_raised_floor(spectra):
-        return f"its darkest pixels would have a reflectance of {darkest:.2f}, not near 0"
-    return plausibility.too_bright(spectra)
+    if scene.darkest > RAISED[0] and plausibility.has_raised_floor(scene.spectra):
+        return f"its darkest pixels would have a reflectance of {scene.darkest:.2f}, not near 0"
+    return plausibility.too_bright(scene.spectra)
 
 
-def _refuse(export: Export, rule: Rule, objection: str) -> NoReturn:
+def _objection_to_all(scenes: Sequence[Scaled], *, is_scale_given: bool) -> str | None:
+    """One scene may be all cloud, shade or ice, but not all of them."""
+    darkest = min(scene.darkest for scene in scenes)
+    plants = np.fmax.reduce([plausibility.plant_brightness(scene.spectra) for scene in scenes])
+    water = np.fmin.reduce([plausibility.water_brightness(scene.spectra) for scene in scenes])
+    if darkest > DARKEST:
+        return f"its darkest pixels would have a reflectance of {darkest:.2f} or more, not near 0"
+    if plants < DULL_PLANTS and is_scale_given:
+        return f"its plants would have a reflectance of at most {plants:.2g}"
+    if water > BRIGHT_WATER:
+        return f"its water would have a reflectance of {water:.2g} or more"
+    return None
+
+
+def _check_order(stacks: Sequence[Scaled]) -> None:
+    """A bridge or a cloud's edge may fail one test in a small scene, but not two, nor in many scenes."""
+    failed = [
+        (scene.export, found) for scene in stacks if (found := plausibility.against_order(scene.spectra))
+    ]
+    for export, found in failed:
+        if len(found) > 1 or 3 * len(failed) >= len(stacks):
+            order = ", ".join(layer.label for layer in sorted(export.bands.values()))
+            raise OptionNeeded(
+                f"The bands of {export.path} cannot be in the order {order}: {found[0]} in much of the scene. "
+                "Give their true order with --bands. Some programs sort them as text, with B11 before B2 and B8A last."
+            )
+
+
+def _refuse(scene: Scaled, objection: str) -> NoReturn:
     raise OptionNeeded(
-        f"The scale {rule.scale:g} and the offset {rule.offset:g} do not fit {export.path}: {objection}. "
-        f"Check --scale and --offset.{_hint(export)}"
+        f"The scale {scene.rule.scale:g} and the offset {scene.rule.offset:g} do not fit {scene.export.path}: "
+        f"{objection}. Check --scale and --offset, or move the file away.{_hint(scene.export)}"
     )
 
 
@@ -164,14 +195,8 @@ def _hint(export: Export) -> str:
         usual = {Rule(ESA_SCALE, 0): mixed, Rule(ESA_SCALE, ESA_OFFSET): mixed}
         usual[Rule(BROWSER_SCALE, 0)] = ", as Copernicus Browser's 16-bit files do"
     for rule, remark in usual.items():
-        spectra = _spectra(export, rule)
-        is_dark_enough = export.darkest * rule.scale + rule.offset < DARKEST
-        is_dull = plausibility.plant_brightness(spectra) < DULL_PLANTS
-        if is_dark_enough and not is_dull and not _objection(export, rule, spectra):
+        scene = Scaled.by(export, rule)
+        if not (_objection(scene) or _objection_to_all([scene], is_scale_given=True)):
             scale = np.format_float_positional(rule.scale, 5, fractional=False, trim="-")
             return f" Its pixels fit --scale {scale} --offset {rule.offset:g}{remark}."
     return ""
-
-
-def _spectra(export: Export, rule: Rule) -> Spectra:
-    return export.spectra({band: Layer(export.path, 1, rule.scale, rule.offset) for band in export.bands})

@@ -1,7 +1,7 @@
 """Gathering exported files into scenes: a file a date, a file a band, and quality layers that lie beside them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -16,7 +16,6 @@ from chla_cloud.sources.disk import names
 from chla_cloud.sources.disk.archives import NETCDF
 from chla_cloud.sources.disk.layers import UNREAD_QUALITY, file_layers, sample_layer, sample_layers
 from chla_cloud.sources.disk.options import ExportOptions, OptionNeeded
-from chla_cloud.sources.disk.plausibility import Spectra
 from chla_cloud.sources.disk.quality_layers import decode_quality
 from chla_cloud.sources.disk.stac_items import Layer, Skipped, footprint, opened
 from chla_cloud.sources.name_dates import NamedDate, is_day_first
@@ -73,14 +72,6 @@ class Export:
     @property
     def is_stack(self) -> bool:
         return any(layer.number > 1 for layer in self.bands.values())
-
-    def spectra(self, scaled: Mapping[str, Layer]) -> Spectra:
-        return Spectra(
-            {
-                band: values * (scaled[band].scale or 1) + (scaled[band].offset or 0)
-                for band, values in self.sample.items()
-            }
-        )
 
 
 def find_exports(

@@ -1,6 +1,6 @@
 """What no scene looks like: tests of a scale, an offset and an order of bands against a sample of pixels."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,32 +33,37 @@ def too_bright(spectra: Spectra) -> str | None:
     green, nir = spectra["green"], spectra.nir
     for what, values, found, share in (
         ("plants", nir, (nir > 0.9) & (nir > 2 * green), 0.02),
-        ("swir16", spectra["swir16"], spectra["swir16"] > 1.1, 0.02),
+        ("swir16", spectra["swir16"], spectra["swir16"] > 1.3, 0.02),
         ("bright pixels", green, green > 2, 0.1),
-        ("water", green, (green > 0.35) & (nir < 0.3 * green), 0.1),
     ):
         if found.mean() > share:
             return f"its {what} would have a reflectance of {np.median(values[found]):.2g}"
     return None
 
 
+def water_brightness(spectra: Spectra) -> float:
+    """The green of what is dark in the infrared. Only ice passes 0.3. NaN where there is little."""
+    water = spectra.nir < 0.5 * spectra["green"]
+    return float(np.median(spectra["green"][water])) if water.sum() > FEW else np.nan
+
+
 def plant_brightness(spectra: Spectra) -> float:
-    """The near infrared of the brighter plants, which is 0.15 to 0.6. NaN where there are few."""
+    """The near infrared of plants, which is 0.15 to 0.5. NaN where there are few."""
     nir, swir = spectra.nir, spectra["swir16"]
     plants = (
         (nir > 3 * spectra["red"]) & (spectra["red"] > 0) & (nir > swir) & (swir > 1.5 * spectra["green"])
     )
-    return float(np.percentile(nir[plants], 90)) if plants.sum() > max(FEW, 0.1 * plants.size) else np.nan
+    return float(np.median(nir[plants])) if plants.sum() > max(FEW, 0.1 * plants.size) else np.nan
 
 
-def too_negative(spectra: Spectra) -> float | None:
+def too_negative(spectra: Spectra, bands: Sequence[str]) -> float | None:
     """The reflectance of the dark pixels, if it is further under zero than an atmospheric correction takes it."""
     lows = [
         np.percentile(known, 0.5 if band == "swir16" else 10)
-        for band in ("green", "red", "nir", "nir08", "swir16")
+        for band in bands
         if (known := spectra[band][np.isfinite(spectra[band])]).size
     ]
-    return float(min(lows)) if min(lows) < -0.05 else None
+    return float(min(lows)) if min(lows, default=0) < -0.05 else None
 
 
 def has_raised_floor(spectra: Spectra) -> bool:
@@ -72,14 +77,14 @@ def land_is_blank(spectra: Spectra, missing: float) -> bool:
     return bool(missing > 0.02 and spectra.land.mean() < 0.03 and (spectra["swir16"] < 0.05).mean() > 0.9)
 
 
-def ruled_out_order(spectra: Spectra) -> str | None:
+def against_order(spectra: Spectra) -> list[str]:
     """What is impossible in much of the scene if its bands are as they were named."""
     values = list(spectra.bands.values())
     contrast = np.fmax.reduce(values) - np.fmin.reduce(values)
     telling = contrast >= max(np.percentile(contrast, 80), 0.1)  # a flat spectrum looks alike in any order
-    if telling.sum() < FEW:
-        return None
-    return next((what for what, found, share in _impossible(spectra) if found[telling].mean() > share), None)
+    if telling.sum() < max(FEW, 0.05 * telling.size):
+        return []
+    return [what for what, found, share in _impossible(spectra) if found[telling].mean() > share]
 
 
 def _impossible(spectra: Spectra) -> Iterator[tuple[str, np.ndarray, float]]:
