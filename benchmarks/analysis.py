@@ -9,13 +9,12 @@ from archive import simulated_archive
 from harness import DATA, check, time_process
 
 import chla_cloud as cc
-from chla_cloud.sources.scenes import Pass
-from chla_cloud.store.cube import DAILY_ARRAYS, CubeWriter
+from chla_cloud.store.cube import CubeWriter
 from chla_cloud.store.output import holding
 
 
 def build(folder, size, days):
-    """Twelve simulated passes are mapped. The other days are links to those, since only their size matters."""
+    """Twelve simulated passes are mapped. The other days are copies of those, since only their size matters."""
     archive, area = simulated_archive(12, size)
     settings = {
         "area": area,
@@ -34,17 +33,10 @@ def build(folder, size, days):
         date(2015, 1, 1) + timedelta(days=int(step)) for step in np.linspace(0, 4380, days - len(passes))
     }
     new = sorted(spread - {one_pass.day for one_pass in passes})
-    with holding(job.folder) as output, output.stage() as stage:
+    mapped = np.random.default_rng(0).choice([one_pass.day for one_pass in passes], len(new))
+    with holding(job.folder) as output:
         cube = CubeWriter(output)
-        cube.extend_to(new[-1])
-        for day, model in zip(
-            new, np.random.default_rng(0).integers(len(passes), size=len(new)), strict=True
-        ):
-            for name in DAILY_ARRAYS:
-                link = stage.path / name / "c" / str(cube.slot(day))
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(cube.path.path / name / "c" / str(cube.slot(passes[model].day)))
-        cube.publish(((Pass(day, passes[0].scenes), {}) for day in new), stage)
+        cube.adopt({day: cube.stored_day(model) for day, model in zip(new, mapped, strict=True)})
 
 
 usage = {}

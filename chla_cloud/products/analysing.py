@@ -44,16 +44,14 @@ class AnalysisProduct:
         self.quantity = quantity
 
     def state(self, run: Run) -> State:
-        key = _key(job_record(run.job, self.quantity), run.job, run.zones, _samples(run))
+        key = _key(job_record(run.job, self.quantity), run.job, run.zones, run.samples)
         state = state_by_key(run.job.folder, self.name, key, self.names)
         if state.condition == "done" and (damaged := damaged_results(run.job.folder)):
             return State("stale", tuple(f"{name} was changed or damaged" for name in damaged))
         return state
 
     def update(self, run: Run) -> None:
-        _analyse(
-            job_record(run.job, self.quantity), run.job, run.zones, _samples(run), run.output, run.workers
-        )
+        _analyse(job_record(run.job, self.quantity), run.job, run.zones, run.samples, run.output, run.workers)
 
 
 PRODUCTS = (ValidationProduct(), AnalysisProduct())
@@ -106,11 +104,6 @@ def analyse_cube(
         output.claim(NAMES)
         _analyse(record, settings, outlines, None, output, workers)
         return log_results(folder)
-
-
-def _samples(run: Run) -> pd.DataFrame | None:
-    samples = run.samples
-    return None if samples is None else getattr(samples, "table", samples)
 
 
 def _key(record: Record, settings: AnalysisSettings, zones: Zones, samples: pd.DataFrame | None) -> Key:

@@ -127,7 +127,6 @@ class CubeRecord(Record):
     claims: Claims
     identity: str  # changes when the cube is built anew, or its water is
     rasters: dict[str, Raster]
-    context_bands: tuple[str, ...]
 
     @property
     def levels(self) -> Levels:
@@ -136,12 +135,11 @@ class CubeRecord(Record):
     @property
     def versions(self) -> list[str]:
         """Each day's, which changes when it is mapped again."""
-        versions = self.coordinates.get("version", self.coordinates.item_ids).values
+        versions = self.coordinates.version.values
         return [f"{day} {version}" for day, version in zip(self.dates.date, versions, strict=True)]
 
     def day_labels(self) -> pd.DataFrame:
-        known = [name for name in DAY_LABELS if name in self.coordinates]
-        return pd.DataFrame({name: self.coordinates[name].values.tolist() for name in known})
+        return pd.DataFrame({name: self.coordinates[name].values.tolist() for name in DAY_LABELS})
 
     def regions(self) -> Regions:
         return regions_of_water(self.shape, self._water_counts())
@@ -182,27 +180,20 @@ class CubeRecord(Record):
         """(day, layer, pixel) of a daily array."""
         raster, slots = self.rasters[name], self.days.slots[days].tolist()
 
-        def read_slots(at: Any) -> np.ndarray:
-            homes = [at.records if slot in at.revised else at.cube for slot in slots]
-            folders = [
-                home / f"{name}/{raster.folder(slot)}" for home, slot in zip(homes, slots, strict=True)
-            ]
-            return raster.read(folders, index)
+        def read_slots(stored: ObservedDays) -> np.ndarray:
+            return raster.read([stored.path(name, slot) / raster.folder(slot) for slot in slots], index)
 
         try:
-            return self.days._checked(read_slots)
+            return self.days.consistently(read_slots)
         except DamagedObjectError as error:
-            raise _damaged(error) from None
+            raise self.days.damage(name, slots[error.folder_number]) from None
 
     def _surface(self, window: Slices) -> Iterator[tuple[int, int, np.ndarray]]:
+        surface = self.days.at.cube / "surface"
         try:
-            yield from self.rasters["surface"].chunks(self.days.at.cube / "surface", window)
-        except DamagedObjectError as error:
-            raise _damaged(error) from None
-
-
-def _damaged(error: DamagedObjectError) -> UnfinishedError:
-    return UnfinishedError(f"{error} is damaged. `chla run` maps what is damaged again.")
+            yield from self.rasters["surface"].chunks(surface, window)
+        except DamagedObjectError:
+            raise UnfinishedError(f"{surface} is damaged. `chla map` makes it again.") from None
 
 
 class CubeRegion:
@@ -222,7 +213,7 @@ class CubeRegion:
         context = record.read(CONTEXT, days, self._context_index)
         bounds = np.cumsum([0, *map(len, groups)])
         for own in map(slice, bounds[:-1], bounds[1:]):
-            reflectance = {band: context[own, i] for i, band in enumerate(record.context_bands)}
+            reflectance = {band: context[own, i] for i, band in enumerate(record.days.context_bands)}
             circumstances = Circumstances(flags[own], reflectance, CONTEXT_BLOCK)
             yield flagged_passes(values[own], circumstances, self.pixels, record.levels, bloom)
 
@@ -275,5 +266,4 @@ def _cube_record(
         claims=claims,
         identity=_identity(cube, quantity),
         rasters={name: Raster.of(stored.array(name)) for name in (quantity, "flags", "surface", CONTEXT)},
-        context_bands=tuple(stored.array(CONTEXT).attrs["bands"]),
     )

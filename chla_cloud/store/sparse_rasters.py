@@ -27,6 +27,8 @@ CHECKSUM_BYTES = 4
 class DamagedObjectError(ValueError):
     """A stored object is cut, or is not what its array describes."""
 
+    folder_number = 0  # where `Raster.read` met it
+
 
 class ChunkPixels(NamedTuple):
     number: int  # among its object's chunks
@@ -102,8 +104,12 @@ class Raster:
         def read_object(task: tuple[int, str]) -> None:
             step, name = task
             with _opened(folders[step] / name) as stored:
-                if stored:
-                    self.decode(stored, objects[name], out[step])
+                try:
+                    if stored:
+                        self.decode(stored, objects[name], out[step])
+                except DamagedObjectError as error:
+                    error.folder_number = step
+                    raise
 
         _for_all(read_object, [(step, name) for step in range(len(folders)) for name in objects], folders[0])
         return out
@@ -173,10 +179,7 @@ def _opened(file: Place) -> Iterator[StoredObject | None]:
             stored = _in_bucket(file) if isinstance(file, InBucket) else _on_disk(file, held)
         except FileNotFoundError:
             stored = None
-        try:
-            yield stored
-        except DamagedObjectError:
-            raise DamagedObjectError(str(file)) from None
+        yield stored
 
 
 def _in_bucket(file: InBucket) -> StoredObject:
