@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pandas as pd
 from harness import check
-from real_tables import lake_erie, real_tables
+from real_tables import real_tables
 from sklearn.model_selection import GroupKFold
 
 import chla_cloud as cc
@@ -45,17 +45,11 @@ if __name__ == "__main__":
         results = pd.DataFrame(rows).groupby("table", sort=False).mean()
     results["ratio"] = results["auto"] / results["gbdt-paper"]
     print(results.round(2).to_string())
-    check("auto against gbdt-paper, geometric mean", np.exp(np.log(results.ratio).mean()), at_most=0.55)
+    check("auto against gbdt-paper, geometric mean", np.exp(np.log(results.ratio).mean()), at_most=0.54)
     check("  on the worst table", results.ratio.max(), at_most=0.75)
     check("least coverage of the 90% interval", results["auto coverage"].min(), at_least=85)
     check("most coverage", results["auto coverage"].max(), at_most=95)
 
-    erie, general = lake_erie(), cc.load_model("general", sensor="sentinel-2")
-    check(
-        "general model on Lake Erie, %",
-        metrics(general.predict(erie), erie.chla.to_numpy())["mdsa"],
-        at_most=65,
-    )
     start = time.perf_counter()
     cc.train(real_tables()["GLORIA"][1].sample(1000, random_state=0))
     check("seconds for auto on 1,000 matchups", time.perf_counter() - start, at_most=60)

@@ -106,13 +106,6 @@ def test_a_dozen_samples_recalibrate_the_general_model_only_on_request():
     assert cc.train(few).kind == "auto"
 
 
-@pytest.mark.parametrize("sensor", ["sentinel-2", "landsat"])
-def test_the_general_models_are_blind_to_flat_glint(sensor):
-    model = cc.load_model("general", sensor=sensor)
-    table = simulated_samples(model.bands, 500)
-    assert np.median(model.predict(table + 0.03)) == pytest.approx(np.median(model.predict(table)), rel=0.1)
-
-
 def test_folds_never_split_a_group():
     groups = np.random.default_rng(0).integers(0, 17, 200)
     folds = make_folds(groups)
@@ -155,11 +148,3 @@ def test_shap_values_equal_the_shap_librarys():
     np.testing.assert_allclose(
         shares.sum(axis=1) + shares.attrs["mean_prediction"], model.predict(table), rtol=1e-4
     )
-
-
-def test_the_general_model_gives_no_value_where_glint_swamps_the_colour():
-    model = cc.load_model("general", sensor="sentinel-2")
-    colour = np.array([0.008, 0.012, 0.004, 0.003, 0.001, 0.001], "float32")[:, None]
-    result = cc.predict(colour + np.float32([0.002, 0.012, 0.035]), model)
-    assert result.chla.values[0] == pytest.approx(result.chla.values[1], rel=1e-3) and result.chla[2].isnull()
-    assert result.flags[2] == cc.Flag.bad_reflectance

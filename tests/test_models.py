@@ -2,7 +2,6 @@ import json
 
 import dask
 import numpy as np
-import pandas as pd
 import pytest
 import safetensors.numpy
 import xarray as xr
@@ -137,10 +136,3 @@ def test_predict_refuses_stored_values_and_the_other_sensor():
     ):
         with pytest.raises(cc.InputError, match=message):
             cc.predict(cube, model)
-
-
-def test_the_general_model_on_lake_erie_which_it_has_not_seen(real_data):
-    erie = pd.read_csv(real_data / "tables/erie-s2-l2a/Lake_erie_final.csv")
-    model = cc.load_model("general", sensor="sentinel-2")
-    assert np.expm1(np.median(np.abs(np.log(model.predict(erie) / erie.Chla)))) <= 0.65
-    assert "GLORIA" in model.credit

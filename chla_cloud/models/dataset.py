@@ -1,7 +1,7 @@
 """A table of matchups, checked once, as the arrays that fitting needs."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,11 +13,11 @@ from chla_cloud.job.sensors import Sensor
 from chla_cloud.models.estimators import Estimator
 from chla_cloud.models.features import Feature, compute_features, plan_features
 from chla_cloud.models.folds import groups_of
+from chla_cloud.models.platforms import factors_of, platform_names
 from chla_cloud.models.tables import (
     band_labels,
     column_labels,
     numbers,
-    platform_names,
     require_bands,
     table_patches,
     table_spectra,
@@ -111,7 +111,14 @@ class TrainingSet:
 
     def predicted_by(self, estimator: Estimator) -> np.ndarray:
         predicted = estimator.predict(self.inputs(estimator.bands, estimator.window))
-        return predicted * estimator.factors(self.rows.platform) if "platform" in self.rows else predicted
+        return predicted * self._factors(estimator.platform_factors)
+
+    def without_factors(self, factors: Mapping[str, float]) -> Self:
+        """With the Chl-a that an estimator must give, if those factors are to be applied after it."""
+        return replace(self, rows=self.rows.assign(chla=self.chla / self._factors(factors)))
+
+    def _factors(self, factors: Mapping[str, float]) -> np.ndarray | float:
+        return factors_of(self.rows.platform, factors) if "platform" in self.rows else 1.0
 
     def held_out_table(self, predicted: np.ndarray) -> pd.DataFrame:
         """Predictions beside the reflectance, and the measurements as reported: a censored one is its limit."""

@@ -6,12 +6,10 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 
 from chla_cloud.jit import kernel
 from chla_cloud.job.sensors import SENSORS
 from chla_cloud.models.features import Feature, FeaturePlan, compute_features, plan_features
-from chla_cloud.models.tables import platform_names
 from chla_cloud.models.trees.boosted import SPLITS, Trees, in_whole_units, predict_trees
 from chla_cloud.models.trees.forest import walk_forest
 
@@ -28,15 +26,6 @@ class Estimator:
     platform_factors: dict[str, float] = field(
         default_factory=dict
     )  # what each one's values are multiplied by
-
-    def factor(self, platform: str) -> float:
-        """For a pass of one platform, or of several joined by commas. One that is not known gets 1."""
-        logs = [np.log(self.platform_factors.get(name, 1)) for name in platform_names(platform)]
-        return float(np.exp(np.mean(logs)))
-
-    def factors(self, platforms: pd.Series) -> np.ndarray:
-        codes, names = pd.factorize(platforms, use_na_sentinel=False)
-        return np.array([self.factor(str(name)) for name in names], "float32")[codes]
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
         """Float32 Chl-a in mg/m3 from float32 (band, row) spectra, or with a window (band, y, x, row) patches."""

@@ -20,7 +20,9 @@ from chla_cloud.job.flags import BAD_REFLECTANCE, FLOATING_ALGAE, NO_VALUE, UNLI
 from chla_cloud.job.sensors import SENSORS
 from chla_cloud.models.domain import Domain
 from chla_cloud.models.estimators import LOWEST_CHLA, Estimator
-from chla_cloud.models.tables import column_labels, table_patches, table_spectra
+from chla_cloud.models.guards import Guards
+from chla_cloud.models.platforms import factor_of, factors_of
+from chla_cloud.models.tables import column_labels, require_bands, sample_marks, table_patches, table_spectra
 from chla_cloud.models.validation import Validation
 from chla_cloud.stats.levels import Levels
 from chla_cloud.stats.response import Response
@@ -65,13 +67,12 @@ class Model:
     validation: Validation = field(default_factory=Validation)
     response: Response | None = None
     levels: Levels | None = None
-    least_contrast: float | None = None  # of the darkest band, between it and the brightest
+    guards: Guards = field(default_factory=Guards)
     samples: int | None = None  # how many it was trained on
     credit: str = ""  # for their data
     simulated: bool = False  # whether they were
     trained_as: str = ""  # a job's name for the kind, settings and samples that made it
-    trained_on: str = ""  # and for the imagery
-    about: dict[str, Any] = field(default_factory=dict)
+    seen: tuple[str, ...] | None = None  # `sample_marks` of those samples; None if they were not recorded
     # These are no part of the model file, and `dataclasses.replace` drops them.
     content: bytes | None = field(default=None, init=False)  # of the file that it was read from
     is_from_other_water: bool = field(default=False, init=False)
@@ -118,6 +119,17 @@ class Model:
         vars(applied).update(changes, content=self.to_bytes())
         return applied
 
+    def has_seen(self, table: pd.DataFrame) -> np.ndarray:
+        """Which rows it was trained on, going by the image's `date`, and `lon` and `lat`.
+
+        If its file does not list them, as many of the earliest rows as it had samples count as seen.
+        """
+        if self.seen is None:
+            count = self.samples if self.calibrated and self.samples else 0
+            return (table.date.rank(method="min") <= count).to_numpy()
+        by_place, by_date = sample_marks(table), sample_marks(table[["date"]])
+        return np.isin(by_place, self.seen) | np.isin(by_date, self.seen)
+
     @property
     def local_validation(self) -> Validation:
         """The test that speaks for the user's water: on independent samples, else its own. It may be empty."""
@@ -161,13 +173,14 @@ class Model:
 
     @property
     def bands(self) -> tuple[str, ...]:
-        return self.estimator.bands
+        """Those that it goes by, then any that only tell where it gives no value."""
+        return tuple(dict.fromkeys((*self.estimator.bands, *self.guards.extra_bands)))
 
     @property
     def caution(self) -> str:
         """What every map made with this model must say."""
         local = self.local_validation
-        if self.simulated or self.about.get("simulated"):
+        if self.simulated:
             return "Simulated data."
         if local is self.independent and abs(local.bias) > GROSS_BIAS:
             return _bias_in_words(local)
@@ -204,12 +217,14 @@ class Model:
         """
         table = pd.DataFrame(table)
         if self.estimator.window > 1:
-            chla = self.estimator.predict(table_patches(table, self.bands, self.estimator.window))
+            chla = self.estimator.predict(table_patches(table, self.estimator.bands, self.estimator.window))
         else:
-            spectra = table_spectra(table, self.bands, SENSORS[self.sensor])
+            spectra = table_spectra(table, self.estimator.bands, SENSORS[self.sensor])
             chla = np.where(np.isfinite(spectra).all(axis=0), self.estimator.predict(spectra), np.nan)
         platform = column_labels(table).get("platform")
-        return chla if platform is None else chla * self.estimator.factors(table[platform])
+        return (
+            chla if platform is None else chla * factors_of(table[platform], self.estimator.platform_factors)
+        )
 
     def map_pixels(
         self,
@@ -221,12 +236,14 @@ class Model:
         platform: str = "",
     ) -> np.ndarray:
         """Chl-a for (band, ...) spectra where `flags` allow a value. Adds the model's own flags to them."""
-        factor = np.float32(self.estimator.factor(platform))
-        rows = np.array([bands.index(band) for band in self.bands])
+        factor = np.float32(factor_of(platform, self.estimator.platform_factors))
+        own, used = len(self.estimator.bands), [band for band in self.bands if band in bands]
+        require_bands(self.estimator.bands, used, "The imagery")
+        rows = np.array([bands.index(band) for band in used])
         flat_spectra, flat_flags = spectra.reshape(len(spectra), -1), flags.reshape(-1)
         if self.estimator.window > 1:
             image = self.estimator.predict_image(
-                [spectra[row] for row in rows], has_value(flags), device
+                [spectra[row] for row in rows[:own]], has_value(flags), device
             ).ravel()
         chla = np.full(flags.size, np.nan, "float32")
         for start in range(0, flags.size, BATCH):
@@ -239,12 +256,12 @@ class Model:
             if self.estimator.window > 1:
                 values = image[start:stop][has_value(flat_flags[start:stop])]
             else:
-                values = self.estimator.predict(clear)
-            values *= factor
-            if self.least_contrast:
-                _drop_colourless(clear, self.least_contrast, values)
-            unlike = self.domain.outside(clear) if self.domain else values > self.chla_range[1]
+                values = self.estimator.predict(clear[:own])
+            self.guards.apply(clear, used, own, values)
+            unlike = self.domain.outside(clear[:own]) if self.domain else values > self.chla_range[1]
             _scatter(values, unlike, runs, self.chla_range[1], flat_flags, chla)
+        if factor != 1:
+            chla *= factor
         return chla.reshape(flags.shape)
 
     def require_resolution(self, pixel_size: float, user: str) -> None:
@@ -271,6 +288,7 @@ class Model:
         described |= {
             "format_version": FORMAT_VERSION,
             "estimator": {"name": self.estimator.name} | settings,
+            "guards": asdict(self.guards),
             "response": None if self.response is None else asdict(self.response),
             "levels": None if self.levels is None else asdict(self.levels),
         }
@@ -315,20 +333,6 @@ def _gather(spectra: np.ndarray, rows: np.ndarray, runs: np.ndarray, clear: np.n
             first, stop = runs[run, 0], runs[run, 1]
             copy_values(spectra[rows[band], first:stop], clear[band, filled:])
             filled += stop - first
-
-
-@kernel
-def _drop_colourless(spectra: np.ndarray, least_contrast: float, values: np.ndarray) -> None:
-    """The general models go by differences between bands. Where glint or haze swamps those, they would map noise."""
-    darkest, brightest = spectra[0].copy(), spectra[0].copy()
-    for band in range(1, len(spectra)):
-        row = spectra[band]
-        for i in range(row.size):
-            darkest[i] = row[i] if row[i] < darkest[i] else darkest[i]
-            brightest[i] = row[i] if row[i] > brightest[i] else brightest[i]
-    for i in range(values.size):
-        is_flat = brightest[i] < np.float32(1 + least_contrast) * darkest[i]
-        values[i] = np.float32(np.nan) if is_flat else values[i]
 
 
 @kernel

@@ -13,6 +13,7 @@ from chla_cloud.job.sensors import sensor_named
 from chla_cloud.models.cnn.convolutional import Convolutional
 from chla_cloud.models.domain import Domain
 from chla_cloud.models.estimators import BoostedTrees, Estimator, Forest, Network, SupportVectors
+from chla_cloud.models.guards import Guards
 from chla_cloud.models.model import FORMAT_VERSION, METADATA_KEY, Model
 from chla_cloud.models.studies.published import ALGORITHMS, CHLA_RANGE, Published
 from chla_cloud.models.validation import Validation
@@ -21,7 +22,7 @@ from chla_cloud.stats.response import Response
 from chla_cloud.store.places import place_of
 
 GENERAL_MODELS = Path(__file__).parent / "general"
-FORMAT_1_FACTS = ("samples", "credit", "simulated", "trained_as", "trained_on")
+FORMAT_1_FACTS = ("samples", "credit", "simulated", "trained_as")
 ESTIMATORS: dict[str, type[Estimator]] = {
     kind.name: kind for kind in (BoostedTrees, Forest, SupportVectors, Network, Published, Convolutional)
 }
@@ -103,16 +104,17 @@ def _typed(described: dict[str, Any]) -> dict[str, Any]:
     response, levels = described["response"], described["levels"]
     return described | {
         "validation": Validation(**described["validation"]),
+        "guards": Guards(**_with_tuples(described["guards"])),
         "response": response and Response(**_with_tuples(response)),
         "levels": levels and Levels(**_with_tuples(levels)),
     }
 
 
 def _from_format_1(described: dict[str, Any]) -> dict[str, Any]:
-    about = described.get("about", {})
+    about = described.pop("about", {})
     typed = {name: about[name] for name in FORMAT_1_FACTS if name in about}
     if described["kind"] == "general":
-        typed["least_contrast"] = 0.6
+        typed["guards"] = Guards(least_contrast=0.6)
     validation = Validation(**described.get("validation", {}))
     return (
         described

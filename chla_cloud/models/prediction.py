@@ -8,14 +8,16 @@ from typing import Any
 
 import dask.array
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from chla_cloud.errors import InputError
-from chla_cloud.imagery.masks.quality import TABLES
+from chla_cloud.imagery.masks.quality import CLASSIFYING_BANDS, TABLES
 from chla_cloud.imagery.masks.spectral import SEEN, classify, combine, mask_bands, screen_values
 from chla_cloud.job.flags import NO_VALUE, NOT_WATER, flag_attributes
 from chla_cloud.job.sensors import SENSORS, find_sensor
 from chla_cloud.models.model import Model
+from chla_cloud.models.platforms import factors_of
 from chla_cloud.models.tables import band_labels, refuse_stored_values, require_bands
 
 PIXELS_AT_A_TIME = 2**18
@@ -40,22 +42,48 @@ def predict(
 ) -> xr.Dataset:
     """Chl-a and flags from reflectance. Lazy in, lazy out.
 
-    `reflectance` is a Dataset with a variable a band, or a DataArray with a `band` dimension, or a
-    bare (band, ...) array in the order of `model.bands`. Land, cloud and glint get no value as far
-    as each pixel's own bands reveal them: a quality band, or blue, green, red, near infrared and
-    swir16. A `flags` variable, as from `cc.open_reflectance`, takes their place. `mask=False` gives
-    every pixel the model's value. `device` is where a CNN runs: auto, cpu or cuda.
+    Land, cloud and glint get no value as far as each pixel's own bands reveal them: a quality band, or
+    blue, green, red, near infrared and swir16. No cloud is grown, and no distance is kept from the
+    shore. For that, read the cube with `cc.open_reflectance`, whose `flags` then take their place.
+
+    Parameters
+    ----------
+    reflectance : Dataset, DataArray or array
+        Surface reflectance from 0 to 1: a variable a band, a `band` dimension, or a bare (band, ...)
+        array in the order of ``model.bands``. With a `platform` coordinate, the model allows for the
+        differences between the satellites, as in a job.
+    model : Model
+        From `cc.train` or `cc.load_model`.
+    mask : bool
+        False skips those masks. A model's own limits on the spectra that it maps still hold.
+    max_swir : float
+        Water brighter than this in swir16 is under glint or haze.
+    device : str
+        Where a CNN runs: auto, cpu or cuda.
+
+    Returns
+    -------
+    Dataset
+        `chla` in mg/m3, and `flags`, which say why a pixel has no value.
+
+    Examples
+    --------
+    >>> from chla_cloud import load_model
+    >>> red_and_edge = np.array([[0.02], [0.03]])
+    >>> round(predict(red_and_edge, load_model("ndci", sensor="sentinel-2")).chla.item())
+    39
     """
     sensor = SENSORS[model.sensor]
     dataset = _as_dataset(reflectance, model)
     _check_sensor(dataset, model)
     labels = band_labels(dataset.data_vars, sensor)
-    require_bands(model.bands, labels, "The cube")
+    require_bands(model.estimator.bands, labels, "The cube")
+    used = tuple(band for band in model.bands if band in labels)
 
     masked = mask and "flags" in dataset
     screening = mask_bands(labels)
     spectral = mask and not masked and set(screening) <= labels.keys()
-    bands = tuple(dict.fromkeys((*screening, *model.bands))) if spectral else model.bands
+    bands = tuple(dict.fromkeys((*screening, *used))) if spectral else used
     helpers = ("flags",) if masked else tuple(band for band in labels if band in TABLES and mask)
     for band in bands:
         if dataset[labels[band]].dtype.kind != "f":
@@ -65,6 +93,7 @@ def predict(
             )
 
     layers = tuple(dataset[labels.get(name, name)] for name in (*bands, *helpers))
+    factors = _platform_factors(dataset, model)
     if any(layer.chunks or layer.dims != layers[0].dims for layer in layers):
         layers = xr.unify_chunks(*xr.broadcast(*layers))
     if margin := model.estimator.window // 2:
@@ -82,6 +111,8 @@ def predict(
     chla, flags = _lazily(function, arrays, chunks, margin) if chunks else function(*arrays)
 
     first = layers[0]
+    if factors is not None:
+        chla = (xr.Variable(first.dims, chla) * factors).data
     result = xr.Dataset(
         {"chla": (first.dims, chla, model.chla_attributes), "flags": (first.dims, flags, flag_attributes())},
         first.coords,
@@ -125,6 +156,14 @@ def _check_sensor(dataset: xr.Dataset, model: Model) -> None:
     for name in names:
         if sensor := find_sensor(name):
             model.require_sensor(sensor.name, "the cube")
+
+
+def _platform_factors(dataset: xr.Dataset, model: Model) -> xr.Variable | None:
+    if "platform" not in dataset.coords or not model.estimator.platform_factors:
+        return None
+    platforms = dataset.platform
+    factors = factors_of(pd.Series(platforms.values.ravel()), model.estimator.platform_factors)
+    return xr.Variable(platforms.dims, factors.reshape(platforms.shape))
 
 
 def _as_images(layers: Sequence[xr.DataArray], model: Model) -> tuple[xr.DataArray, ...]:
@@ -188,7 +227,7 @@ def _screen(spectra: np.ndarray, helpers: dict[str, np.ndarray], max_swir: float
     else:
         classify(spectra.reshape(len(spectra), 1, -1), (0, 0, 1, pixels), max_swir, kinds.reshape(1, -1))
     given = helpers.pop("flags", None)
-    classified = helpers.keys() & {"scl", "qa_pixel"}
+    classified = helpers.keys() & CLASSIFYING_BANDS
     quality = np.full(pixels, 0 if classified else NOT_WATER, "uint8")
     for band, values in helpers.items():
         quality |= TABLES[band][np.nan_to_num(values).astype("uint16")]

@@ -9,7 +9,7 @@ import numpy as np
 
 from chla_cloud.errors import InputError, suggest
 from chla_cloud.models import fitting
-from chla_cloud.models.blend import fit_blend
+from chla_cloud.models.blend import blend_features, fit_blend
 from chla_cloud.models.cnn.convolutional import require_torch
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.estimators import BoostedTrees, Estimator
@@ -71,7 +71,6 @@ class Method:
     is_slow: bool = False  # each fit takes minutes, so it is validated on one split
     in_beibu_study: bool = False
     library: str | None = None  # an optional one that it needs
-    challenger: str | None = None  # a kind that takes over where it clearly wins
 
     def bands(self, present: Sequence[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(band for feature in self.features(present) for band in feature.bands))
@@ -132,8 +131,8 @@ REGRESSIONS = ("single-band", "ratio", "combination", "fai")  # the Beibu Gulf s
 METHODS: dict[str, Method] = {
     "auto": Method(
         lambda recipe, data: fit_blend(data, recipe.general, recipe.seed),
+        blend_features,
         builds_on_general=True,
-        challenger="cnn",
     ),
     "gbdt": Method(_fit_learner, learner=fitting.BOOSTING),
     "gbdt-paper": Method(

@@ -1,6 +1,6 @@
 """Tables of spectra: finding the bands among a DataFrame's columns."""
 
-import re
+import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -24,20 +24,19 @@ def band_labels(labels: Iterable[Any], sensor: Sensor) -> dict[str, Any]:
     return found
 
 
-def platform_names(text: str) -> list[str]:
-    """The platforms of a pass, as catalogs name them.
-
-    >>> platform_names("S2A, Sentinel_2B"), platform_names("LC09")
-    (['sentinel-2a', 'sentinel-2b'], ['landsat-9'])
-    """
-    names = re.sub(r"[^a-z0-9,]", "", text.lower())
-    names = re.sub(r"\b(?:sentinel|s)(2[a-z])\b", r"sentinel-\1", names)
-    return re.sub(r"\b(?:landsat|lc|l)0?(\d)\b", r"landsat-\1", names).split(",")
-
-
 def column_labels(table: pd.DataFrame) -> dict[str, Any]:
     """Each column's label, by its name in lower case."""
     return {str(label).strip().lower(): label for label in table.columns}
+
+
+def sample_marks(rows: pd.DataFrame) -> list[str]:
+    """A short hash of each row's `date` and, if it has them, its `lon` and `lat` to about 10 m."""
+    names = pd.to_datetime(rows.date).dt.strftime("%Y-%m-%d").fillna("")
+    if "lon" in rows:
+        names = (
+            names + rows.lon.map(" {:.4f}".format).astype(str) + rows.lat.map(" {:.4f}".format).astype(str)
+        )
+    return [hashlib.sha256(name.encode()).hexdigest()[:10] for name in names]
 
 
 def require_bands(needed: Sequence[str], present: Iterable[str], holder: str) -> None:

@@ -1,27 +1,27 @@
 """Fitting and validating a model on a table of reflectance and measured Chl-a."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Literal
 
-import numpy as np
 import pandas as pd
 
 from chla_cloud.errors import InputError
 from chla_cloud.job.sensors import sensor_named
-from chla_cloud.models.blend import imitate, only_recalibrates
+from chla_cloud.models.blend import Blend, only_recalibrates
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.domain import Domain
 from chla_cloud.models.estimators import BoostedTrees
-from chla_cloud.models.folds import Fold, grouping_of, make_folds, single_split, splitter_folds
+from chla_cloud.models.folds import grouping_of, make_folds, single_split, splitter_folds
+from chla_cloud.models.guards import floor_guards
 from chla_cloud.models.held_out import predict_held_out
+from chla_cloud.models.imitation import imitate
 from chla_cloud.models.model import Model
 from chla_cloud.models.model_files import load_model
 from chla_cloud.models.recipes import METHODS, Recipe
-from chla_cloud.models.tables import band_labels
-from chla_cloud.models.validation import MIN_GAIN, Validation, interval_factors
+from chla_cloud.models.tables import band_labels, sample_marks
+from chla_cloud.models.validation import Validation, interval_factors
 from chla_cloud.stats.levels import measure_levels
 from chla_cloud.stats.response import measure_response
 
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-CHALLENGE_SAMPLES = 80  # from so many on, `auto` tries the CNN
 Start = Literal["general"] | Model | None
 
 
@@ -121,18 +120,18 @@ def train(
         folds, held_out = make_folds(data.groups, seed=seed), grouping_of(data.rows)
         folds = [single_split(folds, 0.4)] if method.is_slow else folds
     predicted = predict_held_out(recipe, data, folds)
-    if method.challenger and len(data) >= CHALLENGE_SAMPLES and can_fit(method.challenger, data):
-        recipe, predicted = _better_of(
-            recipe, predicted, replace(recipe, kind=method.challenger), data, folds
-        )
 
-    estimator = imitate(recipe(data), data, seed)
+    estimator = recipe(data)
+    if isinstance(estimator, Blend):
+        estimator = imitate(estimator, data, method.features(data.bands), seed)
+    spectra = data.inputs(estimator.bands)
     tested = data.held_out_table(predicted)
     model = Model(
-        kind=recipe.kind,
+        kind=kind,
         estimator=estimator,
         chla_range=(float(data.chla.min()), float(data.chla.max())),
-        domain=Domain.around(data.inputs(estimator.bands)),
+        domain=Domain.around(spectra),
+        guards=floor_guards(spectra, estimator.bands, family.name),
         interval=interval_factors(predicted, data.chla),
         resolution=table.attrs.get("resolution"),
         calibrated=method.learns,
@@ -140,13 +139,14 @@ def train(
         response=measure_response(tested),
         levels=measure_levels(tested),
         samples=len(data),
+        seen=tuple(sorted(set(sample_marks(data.rows)))) if method.learns and "date" in data.rows else None,
     )
     if general and only_recalibrates(data):
         model = replace(
             model,
             kind="general-recalibrated",
             domain=general.domain,
-            least_contrast=general.least_contrast,
+            guards=general.guards,
             chla_range=(model.chla_range[0], max(model.chla_range[1], general.chla_range[1])),
         )
     if model.validation.beats_baseline is False:
@@ -162,7 +162,7 @@ def general_for(data: TrainingSet, start_from: Start) -> Model | None:
     if not isinstance(general, Model) or not isinstance(trees, BoostedTrees) or not trees.log_target:
         raise InputError(f"`start_from` is 'general', a model of boosted trees or None, not {start_from!r}.")
     general.require_sensor(data.sensor.name, "the table")
-    if missing := set(general.bands) - set(data.bands):
+    if missing := set(general.estimator.bands) - set(data.bands):
         log.info("The general model is not used: the table lacks %s.", ", ".join(sorted(missing)))
         return None
     return general
@@ -181,24 +181,3 @@ def can_fit(kind: str, data: TrainingSet) -> bool:
     if not bands or not set(bands) <= set(data.bands) or (method.needs_patches and "patch" not in data.rows):
         return False
     return method.library is None or find_spec(method.library) is not None
-
-
-def _better_of(
-    usual: Recipe, predicted: np.ndarray, rival: Recipe, data: TrainingSet, folds: Sequence[Fold]
-) -> tuple[Recipe, np.ndarray]:
-    """The rival if it clearly wins. Each fold's prediction is that of the winner on the other folds."""
-    rivals = predict_held_out(rival, data, folds)
-    errors = np.nan_to_num(np.abs(np.log(np.array([predicted, rivals]) / data.chla)))
-
-    def rival_wins(rows: np.ndarray) -> bool:
-        return bool(errors[1, rows].sum() < (1 - MIN_GAIN) * errors[0, rows].sum())
-
-    chosen = predicted.copy()
-    for seen, held in folds:
-        if rival_wins(seen):
-            chosen[held] = rivals[held]
-    return rival if rival_wins(np.ones(len(data), bool)) else usual, chosen
-
-
-def accuracy_in_words(model: Model) -> str:
-    return model.accuracy

@@ -12,7 +12,6 @@ from chla_cloud.models.folds import Fold, groups_of, make_folds
 from chla_cloud.models.guesses import CLIMATOLOGY, between_stations, guess_held_out
 
 MIN_GAIN = 0.05  # of the guess's error; less than this is within the noise of the folds
-MIN_TIME_SKILL = 0.2  # correlation of the changes at each station
 NEW_SAMPLES = "sample"  # what is held out where the model saw none of the rows
 
 

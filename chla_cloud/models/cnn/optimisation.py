@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from chla_cloud.models.blend import fit_blend, nearby_spectra
+from chla_cloud.models.blend import fit_blend
 from chla_cloud.models.cnn.convolutional import Convolutional
 from chla_cloud.models.cnn.inference import choose_device, one_thread
 from chla_cloud.models.cnn.networks import Net, TileNet, new_network
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.folds import make_folds
+from chla_cloud.models.imitation import nearby_spectra
 
 TAUGHT_PATCHES = 4000
 TAUGHT_STEPS, TUNING_STEPS = 500, 300

@@ -13,7 +13,7 @@ from chla_cloud.job.sensors import sensor_named
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.fitting import PAPERS_BOOSTING, fit_regression
 from chla_cloud.models.folds import Fold, labels_of, make_folds
-from chla_cloud.models.guesses import CLIMATOLOGY, guess_held_out
+from chla_cloud.models.guesses import guess_held_out
 from chla_cloud.models.held_out import Fit, predict_held_out, predict_rows
 from chla_cloud.models.model import Model
 from chla_cloud.models.recipes import METHODS, Recipe
@@ -23,7 +23,6 @@ from chla_cloud.models.validation import metrics
 
 log = logging.getLogger(__name__)
 
-BASELINE = CLIMATOLOGY
 QUICK_KINDS = ("gbdt-paper", "rf", "svr", "ratio", "log-ratio", "oc3", "ndci")
 ON_REQUEST = ("cnn-paper", "empirical")  # one is slow, and the other repeats the best regression
 PAPERS_SPLIT = "random 70/30"
@@ -122,10 +121,6 @@ def compare(
     tables["models"] = models[["split", *models.columns.drop("split")]]
     shown = PAPERS_SPLIT if slow else next(iter(splits))
     return Comparison(tables, points[shown], data, shown)
-
-
-def beside_rivals(table: pd.DataFrame, model: Model, kind: str | None, **options: Any) -> Comparison:
-    return with_quick_rivals(table, model, Recipe(kind, **options) if kind else None, options["seed"])
 
 
 def with_quick_rivals(table: pd.DataFrame, model: Model, recipe: Recipe | None, seed: int) -> Comparison:

@@ -38,8 +38,8 @@ def explain(model: Model, table: pd.DataFrame, *, rounds: int | None = None, see
         before any allowance for the platform.
     """
     window = model.estimator.window
-    spectra = table_spectra(table, model.bands, SENSORS[model.sensor])
-    inputs = table_patches(table, model.bands, window) if window > 1 else spectra
+    spectra = table_spectra(table, model.estimator.bands, SENSORS[model.sensor])
+    inputs = table_patches(table, model.estimator.bands, window) if window > 1 else spectra
     predicted = model.estimator.predict(inputs)
     known = np.isfinite(spectra).all(axis=0) & np.isfinite(predicted)
     if known.sum() < 2:
@@ -69,7 +69,7 @@ def explain(model: Model, table: pd.DataFrame, *, rounds: int | None = None, see
     shares += (predicted - predicted.mean() - shares.sum(axis=0)) * _proportions(np.abs(shares).mean(axis=1))[
         :, None
     ]
-    result = pd.DataFrame(shares.T, table.index[known], model.bands)
+    result = pd.DataFrame(shares.T, table.index[known], model.estimator.bands)
     result.attrs["mean_prediction"] = float(predicted.mean())
     return result
 
