@@ -18,7 +18,7 @@ WHITE, GAMMA = 0.3, 2.0
 
 
 class Preview(NamedTuple):
-    turn: int
+    rank: int  # among its tile's, from 0
     scene: Scene
 
 
@@ -54,9 +54,9 @@ def read_preview(grid: Grid, preview: Preview) -> np.ndarray:
 
 
 def compose(views: Sequence[tuple[Preview, np.ndarray]]) -> np.ndarray:
-    turns = np.full((VIEWS, *views[0][1].shape), np.nan, "float32")
+    by_rank = np.full((VIEWS, *views[0][1].shape), np.nan, "float32")
     for preview, image in sorted(views, key=lambda view: view[0].scene.id):
-        np.copyto(turns[preview.turn], image, where=image.all(axis=-1, keepdims=True))
-    ordered = np.sort(turns, axis=0)  # NaN last
+        np.copyto(by_rank[preview.rank], image, where=image.all(axis=-1, keepdims=True))
+    ordered = np.sort(by_rank, axis=0)  # NaN last
     # Of two, the darker: cloud and glint are bright.
     return np.nan_to_num(np.where(np.isnan(ordered[-1]), ordered[0], ordered[1]), nan=235).astype("uint8")

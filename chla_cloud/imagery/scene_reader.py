@@ -218,13 +218,13 @@ def cover(needed: np.ndarray, margin: int) -> list[Window]:
     strips = max(round(height / STRIP_ROWS), 1)
     for top, bottom in itertools.pairwise(height * number // strips for number in range(strips + 1)):
         strip = needed[top:bottom]
-        columns = strip.any(axis=0).nonzero()[0]
+        columns = np.nonzero(strip.any(axis=0))[0]
         if not columns.size:
             continue
         gaps = (columns[1:] - columns[:-1] > STRIP_ROWS // 2).nonzero()[0] + 1
         for first, stop in itertools.pairwise([0, *gaps.tolist(), columns.size]):
             left, right = columns.item(first), columns.item(stop - 1) + 1
-            rows = strip[:, left:right].any(axis=1).nonzero()[0]
+            rows = np.nonzero(strip[:, left:right].any(axis=1))[0]
             box = Window(top + int(rows[0]), left, top + int(rows[-1]) + 1, right)
             if boxes and (boxes[-1].left, boxes[-1].bottom, boxes[-1].right) == (left, box.top, right):
                 box = box._replace(top=boxes.pop().top)

@@ -70,7 +70,7 @@ def request_json(
     patience: Patience,
 ) -> Any:
     """A GET, or with a `body` a POST. `timeout` is the longest silence, in seconds."""
-    tries, asked_to_wait = 0, 0.0
+    tries, asked_to_wait, began = 0, 0.0, time.time()
     while True:
         try:
             return parse_json(_request(url, body, headers, timeout))
@@ -78,7 +78,14 @@ def request_json(
             is_throttled = failure.status in THROTTLED and patience is not Patience.none
             allowed = Patience.long if is_throttled else patience
             asked_to_wait += failure.wait
-            if not failure.may_pass or tries >= allowed.value or asked_to_wait > MAX_RETRY_AFTER:
+            # A server that fails slowly gets fewer tries.
+            is_overdue = time.time() - began > sum(RETRY_WAITS[: allowed.value]) + asked_to_wait + 2 * timeout
+            if (
+                not failure.may_pass
+                or tries >= allowed.value
+                or is_overdue
+                or asked_to_wait > MAX_RETRY_AFTER
+            ):
                 raise
             # At random, so that workers who were turned away together do not come back together.
             time.sleep(max(failure.wait, RETRY_WAITS[tries] * random.uniform(0.8, 1.2)))

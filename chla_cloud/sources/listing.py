@@ -9,7 +9,7 @@ from enum import Enum, auto
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, NamedTuple, overload
+from typing import NamedTuple, TypedDict, overload
 
 import numpy as np
 import shapely
@@ -47,6 +47,16 @@ class Reason(Enum):
 class LeftOut(NamedTuple):
     reason: Reason
     words: str  # the same, for the user
+
+
+class Summary(TypedDict):
+    """A search as `chla search --json` and run.json give it."""
+
+    passes: int
+    items: int
+    per_year: dict[int, dict[str, int]]  # passes, by season
+    gaps: list[list[str]]  # first and last days
+    left_out: dict[str, int]  # items, by reason
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,7 +136,7 @@ class Listing(Sequence[Pass]):
                 "model; if the band goes by another name, give that under `assets` in a provider file."
             )
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         months = Counter((one_pass.day.year, one_pass.day.month) for one_pass in self.passes)
         per_year = {
             year: {

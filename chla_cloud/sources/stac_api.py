@@ -18,6 +18,7 @@ from chla_cloud.sources.providers import Provider, shipped_providers
 FIRST_YEAR = 2013  # of Landsat 8
 SHORTEST_SPAN = timedelta(days=32)
 PAGE_TOO_LARGE = (413, 500)
+SMALL_PAGE = 10  # items; a server that fails on these has another fault
 SMALLEST_CELL = 0.1  # degrees
 MAX_CELLS_ACROSS, MAX_CORNERS = 128, 400
 ITEM_FIELDS = ("id", "type", "stac_version", "collection", "geometry", "bbox", "properties")
@@ -93,7 +94,7 @@ class ApiSearch:
             except RequestFailed as failure:
                 if failure.status in (400, 422, 501) and self._refinements:
                     self._refinements.popitem()
-                elif failure.status in PAGE_TOO_LARGE and self._page_size > 1:
+                elif failure.status in PAGE_TOO_LARGE and self._page_size > SMALL_PAGE:
                     self._page_size //= 2
                 elif is_long and failure.may_pass and failure.status in (None, *OVERLOADED):
                     break
