@@ -139,7 +139,10 @@ def test_the_studys_procedure_adds_rows_and_the_figure_matches_the_table():
 
 @pytest.mark.parametrize(
     ("version", "digest"),
-    [(1, "57e89cecf2031eaa571d029b6ff38b7f22098fd72415fe5bdf19d1bb891ec648"), (2, "")],
+    [
+        (1, "57e89cecf2031eaa571d029b6ff38b7f22098fd72415fe5bdf19d1bb891ec648"),
+        (2, "350a1f13fa1e1d81905dc5d81bd414621368d656e75ce7a30c165bfd7c9a5e5c"),
+    ],
 )
 def test_stored_model_files_open_predict_the_same_and_keep_their_digest(version, digest):
     model = cc.load_model(STORED / f"model-{version}.safetensors")
