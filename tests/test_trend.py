@@ -175,3 +175,12 @@ def test_the_real_25_year_record(real_data):
     assert (result.slope.notnull() == (result.n_years >= 4)).all()
     expected = pymannkendall.original_test(chlor[:, 0, 0].values).p
     assert result.p_value[0, 0] == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_depth_named_z_is_kept_and_other_clashing_names_are_refused():
+    result = cc.trend(cube().rename(y="z"))
+    np.testing.assert_array_equal(result.z_statistic, cc.trend(cube()).z)
+    assert result.z.values.tolist() == list(range(5)) and result.z_statistic.units == "1"
+    for name in ("slope", "output"):
+        with pytest.raises(cc.InputError, match=f"named '{name}'"):
+            cc.trend(cube().rename(y=name))

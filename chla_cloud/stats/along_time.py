@@ -30,6 +30,8 @@ def along_time(
     values: xr.DataArray, function: Callable[[np.ndarray], np.ndarray], outputs: int
 ) -> xr.DataArray:
     """Apply a function from (time, pixel) to (output, pixel). Lazy in, lazy out."""
+    if "output" in (*values.dims, *values.coords):
+        raise InputError("The array has a coordinate named 'output', which the results need. Rename it.")
     dtype = np.dtype("float64" if values.dtype == "float64" else "float32")
 
     def apply(block: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ STEPS = ("auto", "passes", "monthly", "quarterly", "yearly")
 MONTHS_IN = {"monthly": 1, "quarterly": 3, "yearly": 12}
 SPARSE = 0.5  # of the months; with fewer, few are seen in two years
 MIN_YEARS = 4
+SCORES = ("s", "tau", "z")
 MAX_STEPS = 12_000  # for the plain test, whose memory goes by their square
 CLASSES = (
     "too_little_data",
@@ -66,7 +67,7 @@ def trend(
     Returns
     -------
     `slope` and `percent_per_year` with their intervals, `p_value`, `q_value`, `trend_class` and the
-    counts. docs/trends.md describes them.
+    counts. docs/trends.md describes them. Beside a coordinate named `z`, the score is `z_statistic`.
 
     Examples
     --------
@@ -88,9 +89,13 @@ def trend(
         z=NormalDist().inv_cdf(1 - alpha / 2),
         min_years=min_years,
     )
-    result = (
-        along_time(values, function, len(OUTPUTS)).assign_coords(output=list(OUTPUTS)).to_dataset("output")
-    )
+    taken = {*values.dims, *values.coords}
+    if clashes := taken & {*OUTPUTS, "q_value", "trend_class"} - set(SCORES):
+        raise InputError(
+            f"The array has a coordinate named {clashes.pop()!r}, as one of the results is. Rename it."
+        )
+    names = [f"{name}_statistic" if name in taken else name for name in OUTPUTS]  # `z` is often the depth
+    result = along_time(values, function, len(OUTPUTS)).assign_coords(output=names).to_dataset("output")
     result["n"], result["n_years"] = result.n.astype("int32"), result.n_years.astype("int16")
     result["q_value"] = q_values(result.p_value)
     result["trend_class"] = _classes(result, alpha, classes)
@@ -224,7 +229,8 @@ def _describe(result: xr.Dataset, units: str, alpha: float) -> None:
         ("n", "values tested", "1"),
         ("n_years", "calendar years with a value", "1"),
     ):
-        result[name].attrs = {"long_name": long_name, "units": unit}
+        variable = result[name if name in result.data_vars else f"{name}_statistic"]
+        variable.attrs = {"long_name": long_name, "units": unit}
     result.trend_class.attrs = {
         "long_name": "trend class",
         "flag_values": list(range(len(CLASSES))),

@@ -52,7 +52,7 @@ class ZoneTest:
             own = series.assign_coords(zone=range(len(steps)))[:, steps == step]
             found = trend(own, method=self.method, step=str(step), alpha=self.alpha, min_years=self.min_years)
             parts.append(found[[*RATES, "p_value", "n", "n_years"]].to_dataframe().assign(step=found.step))
-        return _with_q(pd.concat(parts).sort_index())
+        return _with_q(pd.concat(parts).sort_index().reset_index(drop=True))
 
     def parts_of_the_year(self, logs: np.ndarray, response: Response | None) -> pd.DataFrame:
         """The yearly mean's rate, and any season that moves by over the margin and twice as fast as the rest."""
