@@ -192,6 +192,10 @@ def test_gemstat(read):
         (table("chla,Depth (Secchi),Vattendjup", "4,5,30", "5,6,30"), ["4", "5"]),
         (table("Chl-a (µg/L),Chl-a (µg/L) flag,Temp (F),Q", "4,,70,300", "5,<,71,250"), ["4", "<5"]),
         (table("chla,Type", "4,Water", "5,Sediment"), ["4"]),
+        (table("chla,Include", "4,TRUE", "5,FALSE"), ["4"]),
+        (table("Station,chla", "A,4", "Field blank 2,0.2"), ["4"]),
+        (table("Parameter,Value", "Chl a,4", "Chl a >20 µm,1"), ["4"]),
+        (table("chla,Sample type", "4,Routine.", "5,Duplicate"), ["4", "5"]),
         (table("chla", "4 J", "0.5 U", "90 R"), ["4", "<0.5"]),
     ],
 )
@@ -232,6 +236,16 @@ def test_a_named_value_column_of_many_parameters_is_not_all_chla(read):
     with pytest.raises(InputError, match="'aine' looks like the parameter"):
         read(text, columns={"chla": "tulos"})
     assert values(read(text, columns={"chla": "tulos", "parameter": "aine"}, parameter="cp")) == ["1", "2"]
+
+
+def test_a_profile_under_an_unknown_header_is_not_all_surface(read):
+    def visits(*levels):
+        rows = [f"2021-06-0{day},10,50,{level},{level + day}" for day in (1, 2) for level in levels]
+        return "\n".join(["date,lon,lat,melyseg,chla", *rows])
+
+    with pytest.raises(InputError, match="'melyseg' looks like the depth"):
+        read(visits(0, 5, 10))
+    assert len(read(visits(1, 2, 3))) == 6
 
 
 def test_doubts_about_rows_that_are_left_out_anyway_are_not_raised(read):

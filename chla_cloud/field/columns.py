@@ -114,7 +114,7 @@ def place_by_name(sheet: Sheet, given: Columns, own: Sequence[Agency]) -> Layout
         for place, title in enumerate(sheet.header)
         if title and place not in named and not any(one.ignores(title) for one in own)
     }
-    stated = {role: _find(names, free) for role, names in agency.columns.items()}
+    stated: Places = {role: _find(names, free) for role, names in agency.columns.items()}
     stated["quality"] = stated.get("quality", []) + _find(
         [name for one in agency.flags for name in one.columns], free
     )
@@ -206,6 +206,3 @@ def _column_of_the_quantity(sheet: Sheet, free: Iterable[int], quantity: Quantit
         and not is_about_a_value(title, quantity)
     }
     return [place for place, merit in merits.items() if merit == max(merits.values())]
-
-
-chla_rank = name_rank

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import pandas as pd
 
-from chla_cloud.field.values import BLANK, each
+from chla_cloud.field.values import each
 from chla_cloud.field.wording import is_header, matches, plain, words
 from chla_cloud.job.sample_settings import FlagCodes
 
@@ -23,37 +23,42 @@ class Meaning(IntEnum):
 
 # These condemn a sample in whatever column they stand, as "bad" and "poor" do not: those may be the lake's class.
 CONDEMNED = (
-    r"(?:(?:field|lab|laboratory|trip|equipment|method|filter|travel|qc) )?(?:blank|spike)|rejected|invalid|suspect"
-    r"|questionable|doubtful|contaminated|do not use|douteux|rechazado|dudoso"
+    r"(?:(?:field|lab|laboratory|trip|equipment|method|filter|travel|qc) )?(?:blank|spike)(?:[ _#-]*\d+)?"
+    r"|rejected|invalid|suspect|questionable|doubtful|contaminated|do not use|douteux|rechazado|dudoso"
 )
 COMMON_CODES = {
     Meaning.GOOD: re.compile(
         r"=|j|ok|okay|(?:probably )?good|pass(?:ed)?|valid(?:ated)?|accept(?:ed|able)|approved|verified|checked"
         r"|reviewed|final|preliminary"
         r"|provisional|estimated?|actual|calculated|measured|detect(?:ed)?|quantified|no flag"
-        r"|not flagged|bon|valide|valido|bueno|gut"
+        r"|not flagged|active|total|bon|valide|valido|bueno|gut"
         r"|(?:(?:field|lab|laboratory) )?(?:sample|routine|regular|normal|grab|discrete|composite"
         r"|integrated|duplicate|dup"
         r"|replicate|rep|split|primary|original|environmental)(?: sample)?(?: ?\d)?|field|lab"
-        r"|(?:(?:surface|lake|sea|fresh|river) ?)?water|lake|reservoir|river|estuary|agua|eau|wasser"
+        r"|(?:(?:surface|sample|lake|sea|fresh|river) ?)?water|lake|reservoir|river|estuary|agua|eau|wasser"
     ),
     Meaning.BELOW: re.compile(
-        r"[<≤]=?|u|uj|lt|nd|n\.d\.?|bdl|bql|(?:< ?)?(?:lod|loq|mdl|dl|rl)|less than|\*?non.?detect(?:ed)?"
+        r"[<≤]=?|u|uj|lt|nd|n\.d\.?|bdl|bql|(?:< ?)?(?:lod|loq|mdl|dl|rl)|left|less than|\*?non.?detect(?:ed)?"
         r"|not detected.*|(?:present )?below.*(?:limit|detection|lod|loq|mdl)|below"
     ),
     Meaning.ABOVE: re.compile(r"[>≥]=?|gt|greater than|(?:present )?above.*(?:quanti\w+ limit|range)|above"),
     Meaning.BAD: re.compile(
-        rf"r|3|4|9|(?:probably )?bad|fail(?:ed)?|reject|missing|outlier|faux|mauvais|malo|{CONDEMNED}"
+        rf"r|3|4|9|(?:probably )?bad|fail(?:ed)?|reject|unusable|missing|outlier|faux|mauvais|malo|{CONDEMNED}"
         r"|.*\bblank\b.*|sediments?|sedimento|soil|tissue|periphyton|ground ?water|effluent"
     ),
 }
+NO_FLAG = re.compile(r"-*|\.|n\W?a|nan|null|none")
 YES, NO = {"1", "1.0", "y", "yes", "t", "true"}, {"0", "0.0", "n", "no", "f", "false"}
 # What yes and no mean under a header that asks a question.
 QUESTIONS = (
     (r"censor|below|less|\b(non ?detect|nd\b|bdl|lod|loq|mdl)", Meaning.BELOW, Meaning.GOOD),
-    (r"reject|suspect|outlier|exclude|invalid|\b(bad|blank|flagged)\b", Meaning.BAD, Meaning.GOOD),
+    (r"reject|suspect|outlier|exclude|omit|invalid|\b(bad|blank|flagged)\b", Meaning.BAD, Meaning.GOOD),
     (r"\bdetect(ed)?\b", Meaning.GOOD, Meaning.BELOW),
-    (r"\b(valid|ok|good|pass|passed|accepted|usable)\b", Meaning.GOOD, Meaning.BAD),
+    (
+        r"\b(valid|ok|good|pass|passed|accepted|approved|usable|used?|included?|keep)\b",
+        Meaning.GOOD,
+        Meaning.BAD,
+    ),
 )
 
 
@@ -74,22 +79,13 @@ def meanings(flags: pd.Series, stated: Sequence[FlagCodes], *, is_comment: bool 
         if code in own:
             return own[code]
         common = next((meaning for meaning, codes in COMMON_CODES.items() if codes.fullmatch(code)), None)
-        is_empty = code in ("", "-", "--", ".") or (
-            BLANK.fullmatch(code) and code[0].isalpha() and code != "unknown"
-        )
-        return Meaning.GOOD if common is None and is_empty else common
+        return Meaning.GOOD if NO_FLAG.fullmatch(code) else common
 
     def meaning_of(text: str) -> Meaning:
-        code = " ".join(plain(text).split())
-        # Brackets part codes as in "<-3> [GQD]", which a pattern such as "[*]" must not swallow whole.
-        parts = (
-            re.split(r" (?=[\[({])|(?<=[\])}>]) ", code)
-            if code[:1] in "<[({" or code[:2].strip("-").isdigit()
-            else []
-        )
-        if len(parts) < 2 and (meaning := known(code)) is not None:
+        code = re.sub(r"(?<=[a-z]{2})\.$", "", " ".join(plain(text).split()))
+        if (meaning := known(code)) is not None:
             return meaning
-        parts = parts if len(parts) > 1 else re.split(r" ?[;,|] ?", code)
+        parts = re.split(r" ?[;,|] ?| ?(?=[\[({])", code)  # "J;U", or "<-3> [GQD]"
         return max(Meaning.UNKNOWN if (meaning := known(part)) is None else meaning for part in parts)
 
     return each(flags, meaning_of, int)
@@ -105,7 +101,7 @@ def _stated_meaning(code: str, table: FlagCodes) -> Meaning | None:
     }
     for fits in (str.__eq__, matches):
         for meaning, codes in listed.items():
-            if any(fits(plain(stated), code) for stated in codes):
+            if any(fits(plain(stated), code) or plain(stated) == f"{code}." for stated in codes):
                 return meaning
     return None
 

@@ -17,28 +17,30 @@ PARAMETER = _any_of(
 )
 VALUE = _any_of(
     r"values?|val|results?|resulta\w+|conc\w*|konzentration|measure|measurement|reading|amount|valeur|valore?"
-    r"|\w*wert|\w*waarde|\w*varde|verdi|vaerdi|\w*值"
+    r"|\w*wert|\w*waarde|\w*varde|wartosc|verdi|vaerdi|\w*值"
 )
 UNIT = _any_of(
     r"units?|uom|unites?|unidade?s?|unita|\w*einheit|\w*enhet|enhed|eenheid|yksikko|jednostka|单位"
 )
 DEPTH = _any_of(
-    r"\w*depths?|dep|deph|dpth|prof|profond\w*|profund\w*|\w*tiefe|\w*djup|\w*dy[pb](de)?|\w*diepte|\w*syvyys|\w*深度?"
+    r"\w*depth\w*|\w*dep|deph|g.ebokosc|hloubka|dpth|prof|profond\w*|profund\w*|\w*tiefe|\w*djup|\w*dy[pb](de)?"
+    r"|\w*diepte|\w*syvyys|\w*深度?"
 )
 LAYER = _any_of(r"layers?|stratum|strata|horizon|level|position|niveau|nivel|capa|couche|schicht|层次")
 FLAG = _any_of(
     r"\w*flag\w*|flg|f|q|qf|qv|qc|qa|qaqc|qual|quali\w+|status|statut|estado|valid\w*|invalid|censor\w*|problems?"
     r"|reject\w*|accept\w*|approv\w*|usable|suspect|outlier|exclude\w*|sign|operator|prefix|modifier|below|less"
     r"|bdl|nd|(non ?)?detect(ed)?|detection condition|blank|grade|rmk|calidad|kvalitet\w*|kwaliteit\w*|vlag|lippu"
-    r"|\w*质量\w*|标记|状态"
+    r"|^(use|used|include|included|keep|omit)$|\w*质量\w*|标记|状态"
 )
 LIMIT = _any_of(
     r"mdl|lod|loq|dl|rl|mrl|pql|(detection|reporting|quanti\w+) limit|limite (de )?(detec|\wuanti)\w+"
 )
-COMMENT = _any_of(r"remarks?|comm?ent\w*|notes?|bemerkung\w*|observaciones|type|code|cd|备注")
+COMMENT = _any_of(r"remar(k|que)s?|comm?ent\w*|notes?|bemerkung\w*|observaciones|type|code|cd|备注")
 SAMPLE_TYPE = _any_of(
     r"(sample|samp|activity|record|qc|qa) (type|kind|class|category)|type of sample|samp(le)?type|matrix|matriz"
-    r"|matrice|medium|media|material|sustrato|tipo (de )?(muestra|amostra)|type (d )?echantillon|provtyp|probenart"
+    r"|fraction|matrice|medium|media|material|sustrato"
+    r"|tipo (de )?(muestra|amostra)|type (d )?echantillon|provtyp|probenart"
 )
 # These add nothing to what a header is about.
 FILLER = _any_of(
@@ -46,7 +48,7 @@ FILLER = _any_of(
     r"|row|overall|code|cd|id|identifier|name|text|label|level|type|category|control|check|review|final|condition"
     r"|detection|limit|loq|lod|mdl|than|is|of|de|la|del|the|activity|collection|parameter|sensor|height|primary"
     r"|seadatanet|muestra|muestreo|amostra|medida|resultado|dato|mesure|prelevement"
-    r"|m|ft|cm|meters?|metres?|feet|in|va|\d+"
+    r"|smp|da|coleta|range|m|ft|cm|meters?|metres?|feet|in|va|\d+"
 )
 # A status or quality of one of these is no verdict on the result.
 NOT_OF_THE_RESULT = _any_of(
@@ -59,8 +61,8 @@ OTHER_DEPTH = _any_of(
     r"|\w*photic|\w*cline|mixed|mixing|ice|snow|sediment|core|well|sounding|bathy\w*|visib\w+|transparen\w+|reference"
 )
 WATER = re.compile("water|vatten|vand|wasser|eau|agua|水")
-UPPER_END = _any_of("top|upper|min|minimum|from|start")
-LOWER_END = _any_of("bottom|lower|max|maximum|to|end")
+UPPER_END = _any_of("top|upper|min|minimum|from|start|ovre")
+LOWER_END = _any_of("bottom|lower|max|maximum|to|end|nedre")
 
 
 def header_words(header: str) -> str:

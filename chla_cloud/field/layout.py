@@ -1,10 +1,11 @@
 """A table, and the role of each of its columns."""
 
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import pandas as pd
 
-from chla_cloud.field.agency import Agency
+from chla_cloud.field.agency import Agency, Role
 from chla_cloud.field.sheets import Sheet
 
 Places = dict[str, list[int]]  # for each role its columns, the most trusted first
@@ -72,7 +73,7 @@ class Layout:
         """The headers that serve for each role."""
         return {
             role: [str(texts.name) for texts in self.every(role)[: None if role in SEVERAL else 1]]
-            for role in self.places
+            for role in (*get_args(Role), "comment")
             if self.has(role)
         }
 

@@ -17,6 +17,8 @@ DEEP_LAYER = re.compile(r"(near.?)?bottom( water)?|hypolimnion|fondo?|botten|gru
 BELOW_THE_SURFACE = re.compile("below (the )?(water )?surface")
 PROSE = re.compile("method|comment|note|remark|project|program|purpose")
 WARNING = re.compile(rf"\b(?:{CONDEMNED}|not detected|below detection)\b")
+IDENTIFIER = re.compile(r"\b(id|identifier|no|number|rep|replicate|bottle)\b")
+HEIGHT_OR_PRESSURE = re.compile("^(z|pres|pressure)( m| dbar| db| decibar)?$")
 MOST_CODES = 12  # a column with more distinct numbers holds measurements
 LONGEST_CODE = 3
 
@@ -26,6 +28,7 @@ def place_lookalikes(layout: Layout, quantity: Quantity) -> list[Doubt]:
     finder = _Finder(layout, quantity)
     finder.find_parameter_and_value()
     finder.find_units()
+    finder.doubt_an_unnamed_value()
     finder.find_limits()
     finder.find_depths()
     finder.find_layers()
@@ -79,9 +82,7 @@ class _Finder:
                 place for place in suspects + others if any(map(self.is_the_quantity, self.texts[place]))
             ]
             self.places["parameter"] = (naming or suspects)[:1]
-            if not self.layout.has("parameter") and self.layout.has("value"):
-                suspects = [place for place in self.free() if self.tells_results_apart(place)]
-            elif naming and len(self.texts[naming[0]]) > 1:
+            if naming and len(self.texts[naming[0]]) > 1:
                 suspects = []
         if self.layout.has("parameter") and not self.layout.has("value"):
             self.places["value"] = self.values()
@@ -98,21 +99,28 @@ class _Finder:
             place
             for place in self.free(says.VALUE)
             if not says.is_about_a_value(self.layout.sheet.header[place], self.quantity)
-            and not re.search(r"\b(id|identifier|no|number)\b", self.words[place])
+            and not self.header_has(place, IDENTIFIER)
         ]
         numeric = [place for place in found if self.columns.is_numeric[place]] or found
         return [place for place in numeric if not self.columns.subject(place, says.VALUE)] or numeric
 
+    def doubt_an_unnamed_value(self) -> None:
+        """A column such as "Result" may hold many parameters, under a header in a language unknown to us."""
+        is_unnamed = self.layout.has("value") and not name_rank(self.layout.header("value"), self.quantity)
+        if is_unnamed and not self.layout.has("parameter"):
+            self.doubts += [
+                Doubt("parameter", place) for place in self.free() if self.tells_results_apart(place)
+            ]
+
     def tells_results_apart(self, place: int) -> bool:
-        """A few words that differ within a visit, as the parameter does in an unknown language."""
-        kinds = (says.UNIT, says.DEPTH, says.LAYER, says.FLAG, says.COMMENT, says.SAMPLE_TYPE)
-        if (
-            self.columns.is_numeric[place]
-            or self.header_has(place, *kinds)
-            or self.columns.holds_units(place)
-        ):
+        kinds = (says.UNIT, says.DEPTH, says.LAYER, says.FLAG, says.COMMENT, says.SAMPLE_TYPE, IDENTIFIER)
+        if self.header_has(place, *kinds) or len(self.texts[place]) < 2:
             return False
-        return not self.header_has(place, re.compile(r"\bid\b")) and self.columns.varies_within_a_visit(place)
+        if self.columns.is_numeric[place] and not all(map(str.isdigit, self.texts[place])):
+            return False
+        if self.columns.decides_the_unit(place):
+            return True
+        return not self.columns.is_numeric[place] and self.columns.varies_within_a_visit(place)
 
     def find_units(self) -> None:
         for place in self.free():
@@ -170,9 +178,12 @@ class _Finder:
         bare = [place for place in bare if not self.header_has(place, says.WATER)]
         self.places["depth"] = ends + (ours or sampled or bare) + upper
         if not self.layout.has("depth"):
-            for place in found + self.free(re.compile(r"^(z|pres|pressure)( m| dbar| db)?$")):
+            for place in found + self.free(HEIGHT_OR_PRESSURE):
                 is_the_bed = place in lower or self.header_has(place, says.WATER)
                 if not is_the_bed or self.columns.varies_within_a_visit(place):
+                    self.doubts.append(Doubt("depth", place))
+            for place in self.free():
+                if not self.header_has(place, IDENTIFIER) and self.columns.descends_like_a_profile(place):
                     self.doubts.append(Doubt("depth", place))
 
     def find_layers(self) -> None:
@@ -198,6 +209,9 @@ class _Finder:
             texts = [plain(text) for text in self.texts[place]]
             if texts and not (self.columns.is_numeric[place] and _are_measured(texts)):
                 self.place_as_flag(place, texts)
+        for place in self.places["station"][:1]:
+            if any(WARNING.fullmatch(plain(text)) for text in self.texts[place]):
+                self.give("comment", place)
 
     def place_as_flag(self, place: int, texts: list[str]) -> None:
         are_codes = all(len(text) <= LONGEST_CODE for text in texts)
@@ -219,6 +233,8 @@ class _Finder:
 
     def marks_some_values(self, place: int) -> bool:
         """Letters beside some of the values and not others are flags, whatever their header says."""
+        if self.header_has(place, says.NOT_OF_THE_RESULT):
+            return False
         return place - 1 in self.places.get("value", []) and (self.layout.sheet.cells[place] == "").any()
 
 

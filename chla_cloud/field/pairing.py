@@ -75,7 +75,7 @@ def candidate_pairs(samples: pd.DataFrame, passes: Sequence[Pass], settings: Mat
     first, stop = days.searchsorted(samples.day - reach), days.searchsorted(samples.day + reach, "right")
     pairs = samples.iloc[np.repeat(np.arange(len(samples)), stop - first)].reset_index(names="sample")
     pairs["pass_index"] = np.concatenate([np.arange(0), *map(np.arange, first, stop)])
-    for index in np.flatnonzero(days.duplicated(keep=False)):
+    for index in np.flatnonzero(days.duplicated(keep=False)).tolist():
         swath = shapely.union_all([scene.footprint for scene in passes[index].scenes]).buffer(FOOTPRINT_SLACK)
         own = pairs[pairs.pass_index == index]
         pairs = pairs.drop(own.index[~shapely.intersects_xy(swath, own.lon, own.lat)])

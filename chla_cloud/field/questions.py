@@ -22,7 +22,7 @@ class Questions:
 
     def ask_about_codes(self, codes: pd.Series) -> None:
         if len(codes):
-            self.codes[str(codes.name)].update(codes)
+            self.codes[str(codes.name)].update(codes.str.normalize("NFC"))
 
     @contextmanager
     def about(self, table: str) -> Iterator[None]:

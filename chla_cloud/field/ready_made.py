@@ -6,11 +6,12 @@ from dataclasses import replace
 import pandas as pd
 
 from chla_cloud.errors import InputError
+from chla_cloud.field.header_words import header_words
 from chla_cloud.field.layout import Layout
 from chla_cloud.field.readings import Sieve, Sifter
 from chla_cloud.field.times import local_times
-from chla_cloud.field.values import decimal_mark, numbers_in
-from chla_cloud.field.wording import key, without_brackets
+from chla_cloud.field.values import SURFACE, decimal_mark, numbers_in
+from chla_cloud.field.wording import key
 from chla_cloud.job.sensors import Sensor
 
 MIN_BANDS = 3
@@ -21,11 +22,11 @@ def band_places(header: Sequence[str], sensor: Sensor) -> list[int]:
 
 
 def without_water_depth(layout: Layout) -> Layout:
-    """Its maker has chosen the rows, so a bare "Depth" is the water's, as in published matchups."""
+    """Its maker has chosen the rows, so numbers under a bare "Depth" are the water's, as in published matchups."""
     depths = [
         place
-        for place in layout.places.get("depth", [])
-        if key(without_brackets(layout.sheet.header[place])) != "depth"
+        for place, texts in zip(layout.places.get("depth", []), layout.every("depth"), strict=True)
+        if header_words(str(texts.name)) != "depth" or any(map(SURFACE.search, texts.unique()))
     ]
     return replace(layout, places=layout.places | {"depth": depths})
 

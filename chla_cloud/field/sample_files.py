@@ -128,7 +128,7 @@ class SampleFiles:
             return pd.concat(tables, ignore_index=True)
         remedy = next((remedy for reason, remedy in REMEDIES.items() if self.account.left_out[reason]), "")
         names = pd.concat([layout.text("parameter") for layouts in self.files for layout in layouts])
-        found = ", ".join(f"'{name}'" for name in names.value_counts().index[:20] if name)
+        found = ", ".join(f"'{name}'" for name in names.value_counts().index[:20])
         raise InputError(
             f"No usable {self.quantity.label} sample in {', '.join(map(str, self.paths))}. "
             + (

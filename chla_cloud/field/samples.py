@@ -75,20 +75,22 @@ def read_samples(
     `attrs["left_out"]` counts the other rows by reason, and `attrs["columns"]` has, for each table, the
     headers that served for each role.
     """
-    given = {
-        "path": path if isinstance(path, str | os.PathLike) else list(path),
-        **{
-            "stations": stations,
-            "columns": columns,
-            "unit": unit,
-            "timezone": timezone,
-            "dayfirst": dayfirst,
-        },
-        **{"max_depth": max_depth, "crs": crs, "date": date, "parameter": parameter, "flags": flags},
-        **{"ignore": ignore, "agency": agency},
-    }
     try:
-        settings = SampleSettings.model_validate(given)
+        settings = SampleSettings(
+            path=path if isinstance(path, str | os.PathLike) else list(path),
+            stations=stations,
+            columns=columns,
+            unit=unit,
+            timezone=timezone,
+            dayfirst=dayfirst,
+            max_depth=max_depth,
+            crs=crs,
+            date=date,
+            parameter=parameter,
+            flags=flags,
+            ignore=ignore,
+            agency=agency,
+        )
     except pydantic.ValidationError as error:
         raise InputError(explain(error)) from None
     files = SampleFiles(settings, CHLA)

@@ -116,7 +116,7 @@ def _check_one_utm_zone(layout: Layout, rows: pd.Index) -> None:
 def _transformed(pair: pd.DataFrame, crs: pyproj.CRS) -> pd.DataFrame:
     to_degrees = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
     points = pd.DataFrame(
-        np.transpose(to_degrees.transform(*map(list, pair.to_numpy().T))), pair.index, pair.columns
+        np.transpose(to_degrees.transform(list(pair["lon"]), list(pair["lat"]))), pair.index, pair.columns
     )
     if crs.is_geographic:
         return points.where(np.isfinite(points), pair)

@@ -3,6 +3,8 @@
 import re
 from functools import cached_property
 
+import pandas as pd
+
 from chla_cloud.field.header_words import FILLER, NOT_OF_THE_RESULT, UNIT, header_words, is_about_a_value
 from chla_cloud.field.layout import Layout
 from chla_cloud.field.sheets import NUMBER_OR_DATE
@@ -42,11 +44,34 @@ class Subjects:
     def holds_signs(self, place: int) -> bool:
         return any(SIGN.fullmatch(plain(text)) for text in self.texts[place])
 
+    def _visit(self, *more_roles: str) -> list[int]:
+        roles = ("station", "date", "year", "month", "day", "lon", *more_roles)
+        return [self.layout.places[role][0] for role in roles if self.layout.has(role)]
+
     def varies_within_a_visit(self, place: int) -> bool:
-        roles = ("station", "date", "year", "month", "day", "lon")
-        visit = [self.layout.places[role][0] for role in roles if self.layout.has(role)]
-        cells = self.layout.sheet.cells
+        cells, visit = self.layout.sheet.cells, self._visit()
         return bool(visit) and cells.duplicated(visit).sum() > cells.duplicated([*visit, place]).sum()
+
+    def decides_the_unit(self, place: int) -> bool:
+        units = self.layout.text("unit")
+        return units.nunique() > 1 and units.groupby(self.layout.sheet.cells[place]).nunique().max() == 1
+
+    @cached_property
+    def _profiles(self) -> pd.Series:
+        """For each row of a visit that has several, the visit's number."""
+        cells, visit = self.layout.sheet.cells, self._visit("time", "parameter")
+        if not visit:
+            return pd.Series(dtype=int)
+        return cells[cells.duplicated(visit, keep=False)].groupby(visit).ngroup()
+
+    def descends_like_a_profile(self, place: int) -> bool:
+        """In several visits it starts at one number and rises row by row, and not by ones as replicates count."""
+        if not self.is_numeric[place] or self._profiles.nunique() < 2:
+            return False
+        texts = self.layout.sheet.cells[place][self._profiles.index]
+        numbers = pd.to_numeric(texts.str.replace(",", "."), errors="coerce").groupby(self._profiles)
+        steps = numbers.diff().dropna()
+        return numbers.first().nunique() == 1 and bool((steps > 0).all() and (steps != 1).any())
 
     def is_ours(self, place: int, *kinds: re.Pattern[str]) -> bool | None:
         """Whether a column describes our value (True), something else (False), or cannot be told (None)."""

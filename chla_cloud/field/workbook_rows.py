@@ -38,7 +38,7 @@ def print_rows(book: CalamineWorkbook, name: str, max_cells: int) -> int:
         sys.exit(f"sheet {name} reaches row {height:,} and column {width:,}")
     spanning: dict[int, tuple[int, object]] = {}  # by column: a merged cell's last row, and its value
     for number, cells in enumerate(sheet.iter_rows()):
-        row = [""] * (width - len(cells)) + cells
+        row: list[object] = [*[""] * (width - len(cells)), *cells]
         # A station or date merged down several rows belongs to each of them.
         while merged and merged[-1][0][0] <= number:
             (_, column), (last, _) = merged.pop()

@@ -29,12 +29,14 @@ CHLA = Quantity(
     cf_name="mass_concentration_of_chlorophyll_a_in_sea_water",
     names=r"(?<![a-z])t?(chl|cphl|(ch?|k)loro(ph|f)[yi]ll?[aeis]?|chlor|chloro|klf)a?(?![a-z])|叶绿素|葉綠素",
     other_names=(
-        r"\b(b|c\d?|d|divinyl|benthic|periphyton|attached|sediments?|bottom|pico\w*|nano\w*)\b|^(ph|f)a?eo|素[bc]"
+        r"\b(b|c\d?|d|divinyl|benthic|periphyton|attached|sediments?|bottom|pico\w*|nano\w*)\b"
+        r"|\b(tsi|index)\b|(?<!0 )\b\d+ ?[uμ]m\b|^(ph|f)a?eo|素[bc]"
     ),
     methods=(
         ("probe|fluo|sonde|sensor|situ", 1),
         (r"uncorrected|\bunc\b|(not|non) corrected", 2),
         ("corrected|free of", 4),
+        (r"\bpha?eo", 2),
     ),
     units={"ug/l": 1.0},
     plausible=(0.001, 20_000),

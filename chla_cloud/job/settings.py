@@ -68,7 +68,7 @@ class _Loader(yaml.SafeLoader):
         self.values = 0
         self.sizes: dict[int, int] = {}  # the values in each finished node, with aliases written out
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         is_alias, before = self.check_event(yaml.AliasEvent), self.values
         self.depth += 1
         if self.depth > MAX_DEPTH:

@@ -1,6 +1,6 @@
 # Sweden's SHARK, with internal, English, Swedish or short headers, in rows or in columns.
 name: SHARK
-recognised_by: [sample_latitude_dd, Provets latitud, LATIT_DD, [Sample latitude (DD), Sampling date, Station name]]
+recognised_by: [sample_latitude_dd, Provets latitud, LATIT_DD]
 columns:
   station: [station_name, Stationsnamn, reported_station_name, STATN]
   date: [sample_date, visit_date, Sampling date, Provtagningsdatum, SDATE]

@@ -1,6 +1,6 @@
 # The European Environment Agency's Waterbase, disaggregated data. Give its spatial table as `stations`.
 name: EEA Waterbase
-recognised_by: [resultObservedValue, monitoringSiteIdentifier]
+recognised_by: [resultObservedValue]
 columns:
   station: [monitoringSiteIdentifier]
   date: [phenomenonTimeSamplingDate]
