@@ -105,6 +105,16 @@ def test_a_gap_in_the_infrared_is_zero_only_over_water_and_without_an_offset(off
     assert (kinds[0] != Flag.no_data).tolist() == [offset == 0] * 4 + [False] * 3
 
 
+def test_a_dense_bloom_is_not_scum_where_the_red_edge_stands_in():
+    bloom, scum = [0.02, 0.06, 0.03, 0.075, 0.003], [0.03, 0.1, 0.05, 0.17, 0.02]
+    bands, kinds = mask_bands({"rededge1"}), np.zeros((1, 2), "uint16")
+    sources = dict.fromkeys(bands, Source("", 1, 1e-4, 0, 0, None))
+    classify_boxes(
+        np.float32([bloom, scum]).T[:, None].copy(), bands, sources, [Window(0, 0, 1, 2)], 0.05, kinds
+    )
+    assert (kinds[0] & Flag.floating_algae > 0).tolist() == [False, True]
+
+
 def test_doubts_are_settled_alike_in_any_window(tmp_path):
     lake = Lake(tmp_path, 90, 300)
     lake.add("2021-01-01")

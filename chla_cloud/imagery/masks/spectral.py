@@ -22,6 +22,8 @@ from chla_cloud.job.flags import (
 )
 
 GLINT_SWIR = 0.0215
+SCUM_RISE = 0.03  # of near infrared over red and swir16
+SCUM_RISE_AT_RED_EDGE = 0.07  # where rededge1 stands in, which a bloom under the surface raises too
 LOWEST_REFLECTANCE = -0.02
 HIGHEST_REFLECTANCE = 2.0
 
@@ -48,13 +50,19 @@ def mask_bands(available: Collection[str]) -> tuple[str, ...]:
 
 
 @kernel
-def classify(spectra: np.ndarray, box: tuple[int, int, int, int], max_swir: float, kinds: np.ndarray) -> None:
+def classify(
+    spectra: np.ndarray,
+    box: tuple[int, int, int, int],
+    max_swir: float,
+    kinds: np.ndarray,
+    scum_rise: float = SCUM_RISE,
+) -> None:
     """Fill the (top, left, bottom, right) box of `kinds` from (band, y, x) spectra that begin with `mask_bands`.
 
     NOT_WATER marks what does not look like open water, and CLOUD what is as white and bright as cloud.
     """
     top, left, bottom, right = box
-    limit = float32(max_swir)
+    limit, rise = float32(max_swir), float32(scum_rise)
     for row in range(top, bottom):
         blues, greens = spectra[BLUE, row, left:right], spectra[GREEN, row, left:right]
         reds, nirs = spectra[RED, row, left:right], spectra[NIR, row, left:right]
@@ -68,7 +76,7 @@ def classify(spectra: np.ndarray, box: tuple[int, int, int, int], max_swir: floa
             # What is not green must be darker still, or it may be a muddy river and its bank.
             green_limit = float32(0.3) * nir + (float32(0.01) if swir < green else float32(0))
             wet = swir < (green_limit if green > float32(1.2) * red else float32(0.17) * nir)
-            raised = (nir > red + float32(0.03)) & (nir > swir + float32(0.03))
+            raised = (nir > red + rise) & (nir > swir + rise)
             algae = raised & wet & (swir < float32(0.1)) & (green > float32(0.03)) & ~ice
             black = (swir < float32(0.015)) & (nir < float32(0.03))
             water = ((green > swir) & (swir < float32(0.15)) & ~ice) | black

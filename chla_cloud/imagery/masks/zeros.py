@@ -6,7 +6,17 @@ import numpy as np
 
 from chla_cloud.imagery.grid import Window
 from chla_cloud.imagery.masks.spatial import any_set
-from chla_cloud.imagery.masks.spectral import BLUE, GLINT_SWIR, GREEN, NIR, RED, SWIR, classify
+from chla_cloud.imagery.masks.spectral import (
+    BLUE,
+    GLINT_SWIR,
+    GREEN,
+    NIR,
+    RED,
+    SCUM_RISE,
+    SCUM_RISE_AT_RED_EDGE,
+    SWIR,
+    classify,
+)
 from chla_cloud.jit import kernel
 from chla_cloud.job.flags import NO_DATA
 from chla_cloud.sources.scenes import Source
@@ -30,11 +40,12 @@ def classify_boxes(
     A product with an offset can store negative reflectance, so its gaps are real.
     """
     clipped = [layer for layer, band in enumerate(bands) if band in BLACK_BANDS and sources[band].offset == 0]
+    rise = SCUM_RISE_AT_RED_EDGE if bands[NIR] == "rededge1" else SCUM_RISE
     for box in boxes:
         edges = box.top, box.left, box.bottom, box.right
-        classify(spectra, edges, max_swir, kinds)
+        classify(spectra, edges, max_swir, kinds, rise)
         if clipped and _restore_zeros(spectra, np.array(clipped), edges, kinds):
-            classify(spectra, edges, max_swir, kinds)
+            classify(spectra, edges, max_swir, kinds, rise)
 
 
 @kernel

@@ -21,7 +21,7 @@ from chla_cloud.sources.disk.stac_items import Layer, Skipped, footprint, opened
 from chla_cloud.sources.name_dates import NamedDate, is_day_first
 
 KEPT_PIXELS = 2000  # of a scene's sample, since a folder may hold thousands of scenes
-UNDECLARED_FILLS = (0, -9999, -32768, 65535)
+UNDECLARED_FILLS = (0, -9999, -10000, -32768, 65535)
 JUDGED_BANDS = ("blue", "green", "red", "nir", "nir08", "swir16")
 
 

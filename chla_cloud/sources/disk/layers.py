@@ -126,4 +126,6 @@ def _variables(path: Path) -> list[Layer]:
             layers.append(_layer(path / name, 1, name, file.scales[0], file.offsets[0], is_whole))
     if not layers:
         raise Skipped("no band of reflectance")
-    return layers
+    return layers + [
+        Layer(path, label=name) for name in names if QUALITY_IN_NAME.search(name) and not label_in(name)
+    ]

@@ -36,7 +36,9 @@ RESOLUTION = _word(r"R?[1236]0m")
 LEVEL_1 = re.compile(
     r"L1(?:C|TP|GT|GS)(?![a-z0-9])|(?<![a-z])TOA(?![a-z])|S2[A-D]1C|level.?1(?!\d)", re.IGNORECASE
 )
-LEVEL_2 = re.compile(r"L2(?:A|SP|SR|R|W)(?![a-z0-9])|(?<![a-z])(?:BOA|HLS)(?![a-z])|level.?2", re.IGNORECASE)
+LEVEL_2 = re.compile(
+    r"L2(?:A|SP|SR|R|W)(?![a-z0-9])|(?<![a-z])(?:BOA|HLS[SL]?)(?![a-z])|level.?2", re.IGNORECASE
+)
 OLDER_LANDSAT = _word(r"L[ETM]0?[457]|L[57]|landsat.?[457]")
 HLS = _word(r"HLS.?[SL]30")
 BROWSER = re.compile(r"\(Raw\)|(?:Sentinel-2_L2A|Landsat.{1,5}L2)_B\w\w_+Raw", re.IGNORECASE)
