@@ -144,7 +144,8 @@ def _unwritten(values: xr.DataArray) -> tuple[float, float]:
     stored = np.dtype(values.encoding.get("dtype", values.dtype))
     if stored.kind not in "iu" or stored.itemsize == 1 or values.encoding.get("_FillValue") is not None:
         return math.nan, math.nan
-    one, other = (_unpacked(values, default_fillvals[stored.str[1:]] + half) for half in (-0.5, 0.5))
+    fill = float(default_fillvals[stored.str[1:]])
+    one, other = (_unpacked(values, fill + half) for half in (-0.5, 0.5))
     return min(one, other), max(one, other)
 
 

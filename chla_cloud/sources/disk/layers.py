@@ -51,7 +51,8 @@ def sample_layers(layers: Mapping[str, Layer], like: Layer) -> dict[str, np.ndar
     """Stored values at the same places, as far as the files cover the same ground. NaN where there are none."""
     with opened(like.path) as file:
         shape = tuple(min(size, SAMPLE_WIDTH) for size in file.shape)
-    by_file, samples = defaultdict(list), {}
+    by_file = defaultdict(list)
+    samples: dict[str, np.ndarray] = {}
     for band, layer in layers.items():
         by_file[layer.path].append(band)
     for path, own in by_file.items():
