@@ -136,15 +136,6 @@ def _outline_of_file(area: Path, version: object) -> shapely.Geometry:
     return outline
 
 
-WHOLE_AREA = "whole area"
-
-
-def named_zones(zones):  # moves to job.zones.read_zones
-    from chla_cloud.job.zones import read_zones
-
-    return read_zones(zones)
-
-
 def job_zones(job):  # moves to job.zones.job_zones
     from chla_cloud.job import zones
 

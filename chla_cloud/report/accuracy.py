@@ -9,7 +9,6 @@ from chla_cloud.store.model_assessment import ModelAssessment
 
 SAMPLE_FIGURES = ("predicted", "spectra", "shap")
 PANELS = 6
-Accuracy = tuple  # until products.assessing drops its import
 
 
 def sample_figures(assessment: ModelAssessment, sensor: Sensor) -> dict[str, Callable[[], Picture]]:

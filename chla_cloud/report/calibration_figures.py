@@ -10,7 +10,6 @@ from matplotlib.colors import LogNorm
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from chla_cloud.job.sensors import Sensor
-from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.validation import metrics
 from chla_cloud.report.picture import WIDTH, Picture
 from chla_cloud.report.wording import model_name, split_in_words
@@ -61,11 +60,6 @@ def draw_predictions(points: pd.DataFrame, note: str, across: int = 5, split: st
         keys = panels[0].get_legend_handles_labels()
         figure.legend(*keys, loc="lower right", ncols=2, frameon=False, markerscale=2)
     return figure
-
-
-def draw_spectra(data: TrainingSet, note: str) -> Picture:
-    table = pd.DataFrame(data.spectra.T, columns=list(data.bands)).assign(chla=data.chla)
-    return draw_band_spectra(table, data.sensor, note)
 
 
 def draw_band_spectra(table: pd.DataFrame, sensor: Sensor, note: str) -> Picture:

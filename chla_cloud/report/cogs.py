@@ -73,9 +73,7 @@ class CogWriter(ExitStack):
             for column in range(window.left // SIDE, -(-window.right // SIDE)):
                 tile = Window(0, 0, SIDE, SIDE).shifted(row * SIDE, column * SIDE)
                 shared = Window(*map(max, tile[:2], window[:2]), *map(min, tile[2:], window[2:]))
-                part = values[shared.within(window)]
-                if holds_values(part, self.levels[0].fill).any():
-                    self.levels[0].tile(row, column)[shared.within(tile)] = part
+                self.levels[0].tile(row, column)[shared.within(tile)] = values[shared.within(window)]
 
     def done_above(self, row: int) -> None:
         """Compress the tiles that no later piece can touch."""
@@ -152,10 +150,6 @@ class _Level:
         return tile
 
 
-def holds_values(values: np.ndarray, fill: np.generic) -> np.ndarray:
-    return ~np.isnan(values) if np.isnan(fill) else values != fill
-
-
 @kernel
 def _halve(
     tile: np.ndarray, parent: np.ndarray, down: int, across: int, fill: np.generic, average: bool
@@ -163,6 +157,11 @@ def _halve(
     """Into a quarter of the parent: the mean of each four pixels, or else one of them that holds a value."""
     half = len(tile) // 2
     for row in range(half):
+        upper, lower, held = tile[2 * row], tile[2 * row + 1], 0
+        for i in range(2 * half):
+            held += (upper[i] == upper[i]) & (upper[i] != fill) | (lower[i] == lower[i]) & (lower[i] != fill)
+        if not held:  # as most rows of a pond's tile are
+            continue
         for column in range(half):
             total, count, last = 0.0, 0, fill
             for corner in range(4):

@@ -23,7 +23,7 @@ from chla_cloud.report.atlas import Atlas
 from chla_cloud.report.cogs import CogHeader, CogWriter
 from chla_cloud.report.colours import CLASS_COLOURS, Scale, share_scale
 from chla_cloud.report.netcdf import write_netcdf
-from chla_cloud.report.pieces import Pieces, cube_pieces, result_pieces
+from chla_cloud.report.pieces import PieceFinder, Pieces
 from chla_cloud.stats.geography import Geography
 from chla_cloud.store.cube import RASTERS
 from chla_cloud.store.cube_reader import describe_cube
@@ -46,7 +46,7 @@ class ExportedMap(NamedTuple):
     name: str
     variable: xr.DataArray
     pieces: Pieces
-    leading: tuple[slice, ...]  # one step along the first axis, if the variable has one
+    steps: slice  # one of the first axis, if the variable has more than rows and columns
     scale: Scale | None
 
 
@@ -99,10 +99,10 @@ def write_exports(atlas: Atlas, folder: Path, *, daily: bool) -> None:
 
 
 def _sources(atlas: Atlas, claims: dict[str, str]) -> Iterator[Source]:
-    results = atlas.results
+    results, finder = atlas.results, PieceFinder(atlas.pixels)
     for store, dataset in ((SUMMARY, results.summary), (SEASONS, results.seasons), (TREND, results.trend)):
         names = [str(name) for name, variable in dataset.data_vars.items() if variable.ndim >= 2]
-        rasters = {name: result_pieces(results, store, name) for name in names}
+        rasters = {name: finder.of_result(results, store, name) for name in names}
         yield Source(store.removesuffix(".zarr"), dataset, rasters)
     if atlas.has_cube:
         cube, observed = describe_cube(atlas.output)
@@ -111,18 +111,15 @@ def _sources(atlas: Atlas, claims: dict[str, str]) -> Iterator[Source]:
         # The cube holds single values, and what its model claimed on the day that it was begun.
         cube.attrs |= {"caution": "", **claims, "levels": "mapped"}
         cube.chla.attrs |= {"comment": cube.attrs["caution"], "accuracy": cube.attrs.get("accuracy", "")}
-        rasters = {
-            name: cube_pieces(observed.select(analysed), name, atlas.pixels) for name in (*RASTERS, "surface")
-        }
+        rasters = {name: finder.of_days(observed.select(analysed), name) for name in RASTERS}
+        rasters["surface"] = finder.of_surface()
         yield Source("chla", cube, rasters)
 
 
 def _maps(source: Source, atlas: Atlas, daily: bool) -> Iterator[ExportedMap]:
     def step_of(variable: str, step: int, label: str) -> ExportedMap:
         values, pieces = source.dataset[variable], source.rasters[variable]
-        return ExportedMap(
-            f"{source.name}_{label}", values, pieces, (slice(step, step + 1),), atlas.chla_scale
-        )
+        return ExportedMap(f"{source.name}_{label}", values, pieces, slice(step, step + 1), atlas.chla_scale)
 
     if source.name == "chla":
         for step, day in enumerate(source.dataset.indexes["time"] if daily else ()):
@@ -135,7 +132,9 @@ def _maps(source: Source, atlas: Atlas, daily: bool) -> Iterator[ExportedMap]:
         scales |= {"bloom_frequency": share_scale(), "percent_per_year": atlas.trend.scale}
         for name, pieces in source.rasters.items():
             if source.dataset[name].ndim == 2:
-                yield ExportedMap(f"{source.name}_{name}", source.dataset[name], pieces, (), scales.get(name))
+                yield ExportedMap(
+                    f"{source.name}_{name}", source.dataset[name], pieces, slice(None), scales.get(name)
+                )
 
 
 def _write_cogs(
@@ -164,7 +163,7 @@ def _write_cogs(
         for region in sorted(one.pieces.regions, key=grid.turned):
             for writer in writers:
                 writer.done_above(grid.turned(region).top)
-            for window, values in one.pieces.read(region, *one.leading):
+            for window, values in one.pieces.read(region, one.steps):
                 values = values.reshape(window.shape)[:: -1 if grid.is_flipped else 1]
                 writers[0].add(grid.turned(window), values)
                 if one.scale:
@@ -196,9 +195,3 @@ def _item(source: Source, grid: NorthUp, assets: dict[str, pystac.Asset], atlas:
         source.name, geometry, bounds, None, properties, stac_extensions=[PROJECTION], assets=assets
     )
     return item.to_dict(include_self_link=False)
-
-
-def export(source, *, daily=False):  # until __init__ names products.exporting
-    import importlib
-
-    return importlib.import_module("chla_cloud.products.exporting").export(source, daily=daily)

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,6 @@ import netCDF4
 import numpy as np
 import xarray as xr
 
-from chla_cloud.imagery.grid import Window
-from chla_cloud.report.cogs import holds_values
 from chla_cloud.report.pieces import SMALL_CELL, Pieces
 
 
@@ -98,23 +96,9 @@ def _write_raster(
         others = (steps, *[slice(None)] * variable.ndim)[: variable.ndim - 2]
         for region in pieces.regions:
             for window, values in pieces.read(region, steps):
-                for part in _parts_with_values(values, pieces):
-                    stored[*others, *part.shifted(window.top, window.left).slices] = values[..., *part.slices]
+                stored[*others, *window.slices] = values
     if pieces.fill.dtype.kind != "f":
         # HDF5 still gives it where nothing is stored, but readers no longer take a count of 0 as missing.
         file.sync()
         stored.delncattr("_FillValue")
     return stored
-
-
-def _parts_with_values(values: np.ndarray, pieces: Pieces) -> Iterator[Window]:
-    """Rectangles of whole cells."""
-    from scipy import ndimage
-
-    height, width = shape = values.shape[-2:]
-    held = holds_values(values, pieces.fill).reshape(-1, height, width).any(axis=0)
-    for axis, size in enumerate(shape):
-        held = np.logical_or.reduceat(held, np.arange(0, size, pieces.cell), axis)
-    for rows, columns in ndimage.find_objects(ndimage.label(held)[0]):
-        edges = (pieces.cell * edge for edge in (rows.start, columns.start, rows.stop, columns.stop))
-        yield Window(*edges).clipped((height, width))

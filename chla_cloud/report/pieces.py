@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import zarr
+from scipy import ndimage
 
 from chla_cloud.imagery.grid import TILE, Window
+from chla_cloud.imagery.water.surface import is_mapped
 from chla_cloud.job.flags import NOT_WATER
 from chla_cloud.report.water_pixels import WaterPixels
 from chla_cloud.store.cube_reader import ObservedDays
@@ -15,52 +17,77 @@ from chla_cloud.store.sparse_rasters import Raster
 from chla_cloud.store.zarr_layout import CHUNK
 
 SMALL_CELL = 32  # pixels: a pond's size
-DAYS_A_CELL = 32
-CUBE_FILLS = {"chla": np.float32(np.nan), "flags": np.uint16(NOT_WATER), "surface": np.uint8(0)}
+DAYS_AT_A_TIME = 32
+CUBE_FILLS = {"chla": np.float32(np.nan), "flags": np.uint16(NOT_WATER)}
 
 Piece = tuple[Window, np.ndarray]
 
 
 class Pieces(NamedTuple):
-    regions: list[Window]  # outside these, the raster holds `fill`
-    read: Callable[..., Iterator[Piece]]  # from a region, and if wanted a slice of the first of several axes
-    fill: np.generic
+    regions: list[Window]
+    read: Callable[[Window, slice], Iterator[Piece]]  # a region, at some steps of the first of several axes
+    fill: np.generic  # what the raster holds outside its pieces
     cell: int  # the side of a chunk that wastes little on land
-    steps: int | None  # of the first axis, to read at a time; None for all
+    steps: int | None = None  # of the first axis, to read at a time; None for all
 
 
-def result_pieces(results: Results, store: str, variable: str) -> Pieces:
-    path = results.folder / store / variable
-    array = zarr.open_array(path.zarr_store, mode="r")
-    raster, shape = Raster.of(array), array.shape[-2:]
+class PieceFinder:
+    """All the rasters of a grid have their values where the water is, so each piece is found once."""
 
-    def read(region: Window, steps: slice = slice(None)) -> Iterator[Piece]:
-        for top, left, values in raster.chunks(path, region.slices):
-            window = Window(0, 0, *raster.chunk).shifted(top, left).clipped(shape)  # type: ignore[arg-type]
-            yield window, values[steps][..., : window.shape[0], : window.shape[1]]
+    def __init__(self, pixels: WaterPixels) -> None:
+        self.pixels = pixels
+        self.cell = SMALL_CELL if pixels.is_scattered else CHUNK
+        self._found: dict[Window, list[Window]] = {}
 
-    regions = [
-        Window(rows.start, columns.start, rows.stop, columns.stop) for rows, columns in results.windows
+    def of_result(self, results: Results, store: str, variable: str) -> Pieces:
+        path = results.folder / store / variable
+        array = zarr.open_array(path.zarr_store, mode="r")
+        raster = Raster.of(array)
+        height, width = raster.chunk
+
+        def read(region: Window, steps: slice) -> Iterator[Piece]:
+            for top, left, values in raster.chunks(path, region.slices):
+                yield from self._cut(Window(top, left, top + height, left + width), values[steps])
+
+        regions = [Window(y.start, x.start, y.stop, x.stop) for y, x in results.windows]
+        return Pieces(regions, read, array.dtype.type(array.fill_value), min(self.cell, max(raster.chunk)))
+
+    def of_days(self, observed: ObservedDays, variable: str) -> Pieces:
+        def read(region: Window, steps: slice) -> Iterator[Piece]:
+            return self._cut(region, observed.read(variable, steps, region.slices))
+
+        regions = [self._on_cells(window) for window in self.pixels.windows]
+        return Pieces(regions, read, CUBE_FILLS[variable], self.cell, DAYS_AT_A_TIME)
+
+    def of_surface(self) -> Pieces:
+        """It also has values on land."""
+
+        def read(region: Window, steps: slice) -> Iterator[Piece]:
+            surface = self.pixels.read_surface(region)
+            for part in _rectangles(surface > 0, self.cell):
+                yield part.shifted(region.top, region.left), surface[part.slices]
+
+        return Pieces(Window(0, 0, *self.pixels.shape).split(TILE), read, np.uint8(0), self.cell)
+
+    def _cut(self, window: Window, values: np.ndarray) -> Iterator[Piece]:
+        if window not in self._found:
+            surface = self.pixels.read_surface(window.clipped(self.pixels.shape))
+            self._found[window] = _rectangles(is_mapped(surface), self.cell)
+        for part in self._found[window]:
+            yield part.shifted(window.top, window.left), values[..., *part.slices]
+
+    def _on_cells(self, window: Window) -> Window:
+        (top, left, bottom, right), cell = window, self.cell
+        grown = Window(top - top % cell, left - left % cell, bottom + -bottom % cell, right + -right % cell)
+        return grown.clipped(self.pixels.shape)
+
+
+def _rectangles(mask: np.ndarray, cell: int) -> list[Window]:
+    """They are made of whole cells, and cover all that is true."""
+    height, width = mask.shape
+    for axis, size in enumerate((height, width)):
+        mask = np.logical_or.reduceat(mask, np.arange(0, size, cell), axis)
+    return [
+        Window(*(cell * edge for edge in (y.start, x.start, y.stop, x.stop))).clipped((height, width))
+        for y, x in ndimage.find_objects(ndimage.label(mask)[0])
     ]
-    is_scattered = raster.span != (1, 1)
-    cell = SMALL_CELL if is_scattered else max(raster.chunk)
-    return Pieces(regions, read, array.dtype.type(array.fill_value), cell, None)
-
-
-def cube_pieces(observed: ObservedDays, variable: str, pixels: WaterPixels) -> Pieces:
-    def read(region: Window, steps: slice = slice(None)) -> Iterator[Piece]:
-        if variable == "surface":
-            yield region, observed.surface(region.slices)
-        else:
-            yield region, observed.read(variable, steps, region.slices)
-
-    if variable == "surface":  # it also holds the land
-        return Pieces(Window(0, 0, *pixels.shape).split(TILE), read, CUBE_FILLS[variable], CHUNK, None)
-    cell = SMALL_CELL if pixels.is_scattered else CHUNK
-    regions = [_on_cells(window, cell).clipped(pixels.shape) for window in pixels.windows]
-    return Pieces(regions, read, CUBE_FILLS[variable], cell, DAYS_A_CELL)
-
-
-def _on_cells(window: Window, cell: int) -> Window:
-    top, left, bottom, right = window
-    return Window(top - top % cell, left - left % cell, bottom + -bottom % cell, right + -right % cell)

@@ -46,7 +46,7 @@ class WaterPixels:
     """
 
     def __init__(self, shape: tuple[int, int], read_surface: Callable[[Window], np.ndarray]) -> None:
-        self.shape, self._read_surface = shape, read_surface
+        self.shape, self.read_surface = shape, read_surface
         self.picture_step = step = -(-max(shape) // PICTURE_ACROSS)
         self._is_land = np.zeros([-(-size // step) for size in shape], bool)
         self.windows: list[Window] = []
@@ -114,7 +114,7 @@ class WaterPixels:
     def _picks(self) -> list[Pick]:
         picks = []
         for window in self.windows:
-            surface = _without_false_shores(self._read_surface(window))
+            surface = _without_false_shores(self.read_surface(window))
             top, left = -window.top % self.step, -window.left % self.step
             rows, columns = np.nonzero(surface[top :: self.step, left :: self.step] >= Surface.shore.value)
             rows, columns = rows * self.step + top, columns * self.step + left
