@@ -53,6 +53,7 @@ def test_scattered_ponds_over_a_shorter_period(lake):
     job = lake.job(area="ponds.gpkg", dates=["2018", "2020"])
     folder = cc.export(job, daily=True)
 
+    accuracy = cc.load_model(lake.folder / "model.safetensors").accuracy
     cube = cc.open_cube(job).sel(time="2020").load()
     with xr.open_dataset(folder / "chla.nc") as exported:
         assert exported.sizes["time"] == 2
@@ -69,7 +70,7 @@ def test_scattered_ponds_over_a_shorter_period(lake):
                 np.testing.assert_array_equal(exported[name], stored)
     with rasterio.open(folder / "chla_2020-06-01.tif") as file:
         assert np.array_equal(file.read(1), cube.chla[1], equal_nan=True)
-        assert file.tags()["caution"] == cube.chla.comment
+        assert file.tags()["accuracy"] == accuracy
     with rasterio.open(folder / "summary_count.tif") as file:
         assert np.array_equal(file.read(1), cube.chla.count("time"))
     with rasterio.open(folder / "summary_mean_colour.tif") as file:
@@ -78,6 +79,7 @@ def test_scattered_ponds_over_a_shorter_period(lake):
         assert (levels[np.isnan(mean)] == file.nodata).all()
     item = json.loads((folder / "items.json").read_text())["features"][0]
     assert item["properties"]["end_datetime"].startswith("2020-06-01")
+    assert accuracy in item["properties"]["description"]
     assert shapely.box(*item["bbox"]).buffer(1e-4).covers(shapely.union_all(ponds))
     assert (folder / "summary_mean.tif").stat().st_size < 4 * 4 * cube.chla[0].count() + 20_000
 

@@ -1,3 +1,4 @@
+import html
 import re
 import shutil
 
@@ -6,27 +7,31 @@ import pytest
 from support.lake import chla, snapshot
 
 import chla_cloud as cc
+from chla_cloud.report import picture
+from chla_cloud.report.wording import signed
+from chla_cloud.report.zone_summaries import CAUSES, ZoneSummary, headline, main_zones
+from chla_cloud.stats.checks import Cause
 
 on_demo = pytest.mark.xdist_group("demo")
 
 
 def text_of(report):
     page = re.sub(r"<(script|style)\b.*?</\1>", "", report.read_text(encoding="utf-8"), flags=re.DOTALL)
-    return " ".join(re.sub(r"<[^>]+>", " ", page).split())
+    return html.unescape(" ".join(re.sub(r"<[^>]+>", " ", page).split()))
 
 
 @on_demo
-def test_the_demos_report_says_what_was_planted_and_no_path(demo):
-    text = text_of(demo / "report.html")
-    assert "rising in North Bay, falling in South Bay and stable in Offshore" in text
-    assert (
-        "Simulated data" in text
-        and "calibrated on 320 field samples" in text
-        and "That beats a guess" in text
-    )
+def test_the_demos_report_gives_its_verdicts_their_grounds_and_no_path(demo):
+    text, model = text_of(demo / "report.html"), cc.load_model(demo / "model.safetensors")
+    assert "rising in North Bay" in text and "falling in South Bay" in text
+    assert "Simulated data" in text and model.accuracy in text
+    assert f"shows about {model.response.slope:.0%} of a real change" in text
+    first_screen = text.partition("Explore the map")[0]
+    for zone in pd.read_csv(demo / "zone_trends.csv").itertuples():
+        assert first_screen.count(f"{signed(zone.percent_per_year)}% a year") == 1
+        assert f"{signed(zone.percent_high)} {signed(zone.mapped_percent_per_year)}" in text
     assert str(demo.parent) not in (demo / "report.html").read_text(encoding="utf-8")
-    validation = cc.load_model(demo / "model.safetensors").validation
-    assert f"gbdt (this report) {validation['mdsa']:.1f}" in text
+    assert "Random forest" in text and "gbdt-paper" not in text
     assert len(list((demo / "figures").glob("*.png"))) == 11
 
 
@@ -57,6 +62,66 @@ def test_plot(demo):
         cc.plot(cube.chla)
 
 
+@on_demo
+def test_a_later_report_fits_no_model_and_keeps_the_figures_of_the_samples(demo, tmp_path, monkeypatch):
+    job = cc.Job.load(
+        demo.parent / "job.yaml", output=shutil.copytree(demo, tmp_path / "out"), dates=[2018, 2019]
+    )
+    monkeypatch.setattr("chla_cloud.products.assessing.assess_model", None)
+    for name in ("draw_predictions", "draw_band_spectra", "draw_shap"):
+        monkeypatch.setattr(f"chla_cloud.report.accuracy.{name}", None)
+    text = text_of(cc.write_report(job))
+    assert re.search(r"2018 to \d+ Dec 2019", text.partition("Chl-a")[0])
+    assert "too little data for a trend" in text and not (job.output / "figures/trend.png").exists()
+    assert (job.output / "figures/shap.png").read_bytes() == (demo / "figures/shap.png").read_bytes()
+
+
+def test_one_date_describes_no_work_that_was_not_done(lake):
+    lake.add("2021-01-01")
+    cc.run(job := lake.job())
+    text = text_of(job.output / "report.html")
+    mean = pd.read_csv(job.output / "zone_trends.csv")["mean"][0]
+    assert f"Chlorophyll-a was {mean:.2g} mg/m³ in this water on 1 Jan 2021." in text
+    assert not re.search("trend|season|long-term|Kendall", text, re.IGNORECASE)
+    assert [path.name for path in (job.output / "figures").iterdir()] == ["mean.png"]
+
+
+def test_what_is_said_of_zones_without_a_plain_verdict():
+    blind = ZoneSummary("A", "inconclusive", "", cause="cannot_follow", looks="inconclusive")
+    assert headline([blind], pd.DatetimeIndex(["2018", "2024"])) == [
+        "The satellite cannot follow change in A."
+    ]
+    assert blind.grounds == "The satellite cannot follow change in this water."
+    muddy = ZoneSummary("B", "inconclusive", "", cause="sediment", looks="rising")
+    assert muddy.grounds == "It looks rising, but a change in sediment could explain that."
+    summer = ZoneSummary(
+        "C",
+        "rising",
+        "",
+        percent_per_year=3,
+        months="May to Sep",
+        moving_season="JJA",
+        season_percent_per_year=15,
+    )
+    assert summer.grounds == "In JJA it changes by +15.0% a year. Only May to Sep could be judged."
+    assert "samples alone" in ZoneSummary("D", "rising", "", rests_on="samples").grounds
+    assert set(CAUSES) == set(Cause)
+    assert main_zones([summer] * 9 + [ZoneSummary("E", "falling", "")]) == [0, 1, 2, 3, 4, 9]
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_season_whose_letters_no_font_has_goes_by_its_months(lake, monkeypatch):
+    monkeypatch.setattr(
+        picture, "_font_with", lambda letter: picture.USUAL_FONT if letter.isascii() else None
+    )
+    for day in ("2021-01-01", "2021-07-01"):
+        lake.add(day)
+    cc.run(job := lake.job(seasons={"旱季": [1, 2], "雨季": [7, 8], "never": [10]}))
+    drawn = [text.get_text() for axes in cc.plot(job, "seasons").axes for text in axes.texts]
+    assert {"Jan, Feb", "Jul, Aug"} <= set(drawn) and "never" not in drawn
+    assert "旱季: Jan, Feb" in text_of(job.output / "report.html")
+
+
 def test_the_report_is_redone_only_when_its_inputs_change(lake):
     lake.add("2021-01-01")
     cc.run(lake.job())
@@ -64,7 +129,11 @@ def test_the_report_is_redone_only_when_its_inputs_change(lake):
     before, written = snapshot(lake.folder / "out"), report.stat().st_mtime_ns
     assert chla("report", lake.job_file()).exit_code == 0
     assert (snapshot(lake.folder / "out"), report.stat().st_mtime_ns) == (before, written)
-    assert "not calibrated" not in text_of(report) and "No pass failed" in text_of(report)
+    assert "No pass failed" in text_of(report)
+
+    report.write_bytes(before[report][:5000])
+    assert cc.status(lake.job())["report"] == "stale"
+    assert cc.write_report(lake.job()).read_bytes() == before[report]
 
     lake.file(lake.add("2021-02-01"), "B04").unlink()
     assert chla("run", lake.job_file()).exit_code == 1

@@ -100,12 +100,12 @@ PRODUCTS = (AssessmentProduct(), ReportProduct())
 def _key(run: Run) -> Key:
     job, ran = run.job, last_run(run.job)
     assessed = stored_key(job.folder, AssessmentProduct.name) if job.samples else None
-    searched = ran.get("search", {})
+    searched, searched_by = ran.get("search", {}), ran.get("job", {})
     return Key(
         METHOD,
         settings={
             "version": __version__,
-            "scenes.max_cloud": job.scenes.max_cloud,
+            "dates": [job.first_day, job.dates[1]],
             "matchup": job.matchup.model_dump(),
             "training.remove_outliers": job.training.remove_outliers,
         },
@@ -113,7 +113,9 @@ def _key(run: Run) -> Key:
             "the results": Results(job.folder).digest,
             "the model's scores": scores_digest(job.folder) if job.samples else "",
             ASSESSED: assessed.digest if assessed else "",
-            "the catalog": digest_of(ran.get("job", {}).get("catalog")),
+            "the search": digest_of(
+                searched_by.get("catalog"), searched_by.get("scenes", {}).get("max_cloud")
+            ),
             "the scenes that were not used": digest_of(
                 sorted(ran.get("failures", ())), searched.get("left_out"), searched.get("gaps")
             ),

@@ -23,6 +23,7 @@ from chla_cloud.report.water_pixels import LAND_CELL
 from chla_cloud.stats.geography import Geography
 
 FILLED = "#ff7f0e"  # shows on the darkest green too
+BETWEEN_SPECKS = "#c9cdd1"  # pale colours would vanish on white
 NAMED_ZONES = 12  # the largest
 SPECKS = 0.02  # water that covers less of a picture is drawn larger, so that each lake can be seen
 LEFT, GAP, TICKS, PANEL_TITLE, BAR, KEY_ROW, TALLEST = 0.72, 0.1, 0.3, 0.26, 0.66, 0.21, 6.2  # inches
@@ -188,7 +189,8 @@ def _image(layer: MapLayer, frame: MapFrame) -> tuple[np.ndarray, list[Mark]]:
     numbers, marks = layer.marked()
     # The last two entries are the cells of the outside and of land, which have negative numbers.
     numbers = np.append(numbers, [len(marks), len(marks) + 1])
-    palette = to_rgba_array([mark.colour for mark in (*marks, OUTSIDE, LAND)])
+    outside = BETWEEN_SPECKS if frame.is_specks else OUTSIDE.colour
+    palette = to_rgba_array([*(mark.colour for mark in marks), outside, LAND.colour])
     colours = (255 * palette).round().astype("uint8")[numbers]
     if layer.scale:
         values = np.clip(layer.values[numbers[:-2] < 0], *layer.scale.ends)

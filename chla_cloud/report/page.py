@@ -59,6 +59,18 @@ class Provenance:
         return Counter(re.sub(r", \d+, ", " ", rule) for rule in rules).most_common()
 
     @property
+    def failures(self) -> dict[str, str]:
+        """The last run's, within the job's dates, which may since have been cut."""
+        first, last = str(self.job.first_day), str(self.job.last_day)
+        return {day: why for day, why in self.last_run.get("failures", {}).items() if first <= day <= last}
+
+    @property
+    def gaps(self) -> list[tuple[str, str]]:
+        first, last = str(self.job.first_day), str(self.job.last_day)
+        gaps = self.last_run.get("search", {}).get("gaps", [])
+        return [(max(start, first), min(end, last)) for start, end in gaps if start <= last and end >= first]
+
+    @property
     def is_sound(self) -> bool:
         """Whether the model has shown its worth in this water."""
         model = self.model

@@ -1,6 +1,8 @@
 """Headless Chromium, which may fetch nothing."""
 
+import os
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -8,6 +10,15 @@ from playwright.sync_api import sync_playwright
 from support.web import program
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+def accessibility_faults(page):
+    """What axe-core finds. AXE_CORE names its axe.min.js, from the npm package axe-core."""
+    if not os.environ.get("AXE_CORE"):
+        pytest.skip("AXE_CORE is not set")
+    page.evaluate(Path(os.environ["AXE_CORE"]).read_text(encoding="utf-8"))
+    found = page.evaluate("axe.run()")["violations"]
+    return [(fault["id"], [node["target"] for node in fault["nodes"]]) for fault in found]
 
 
 @contextmanager

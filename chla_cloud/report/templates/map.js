@@ -5,7 +5,9 @@ const map = L.map("map", {
   crs: L.CRS.Simple, attributionControl: false, zoomSnap: 0, minZoom: -20, maxZoom: Math.log2(40 / Math.abs(pixelWidth)),
   maxBounds: whole.pad(1), scrollWheelZoom: false, keyboardPanDelta: 24,
 });
-map.fitBounds(whole, { padding: [6, 6] });
+const showWhole = () => map.fitBounds(whole, { padding: [6, 6] });
+showWhole();
+const wholeZoom = map.getZoom();
 map.setMinZoom(Math.min(map.getZoom() - 1, map.getMaxZoom()));
 // The wheel scrolls the page until the reader turns to the map.
 map.on("focus click", () => map.scrollWheelZoom.enable()).on("blur", () => map.scrollWheelZoom.disable());
@@ -138,6 +140,8 @@ function startMap() {
     centreCursor();
     if (event.key === "Enter") chooseAtCursor();
   };
+  byId("whole").onclick = showWhole;
+  map.on("zoomend", () => (byId("whole").hidden = map.getZoom() <= wholeZoom + 0.1));
   map.on("move", readCursor).on("moveend", paint).on("resize", () => showSeries(chosen));
   offerLayers();
 }

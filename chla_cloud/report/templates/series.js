@@ -25,6 +25,14 @@ function seriesKey(zone) {
   ].filter(Boolean).join("\u2003");
 }
 
+// The day and the logarithm at each end of a line through the middle of the series.
+function trendLine(series, percent) {
+  if (percent === null || !series.length) return [];
+  const slope = Math.log10(1 + percent / 100) / YEAR;
+  const level = median(series.map(([day, value]) => Math.log10(value) - slope * day));
+  return [series[0], series.at(-1)].map(([day]) => [day, level + slope * day]);
+}
+
 // Returns the points in order of time, each with its place on the chart and its reading.
 function drawSeries(chart, zone, width, height) {
   const [series, samples] = [seriesOf(zone.number), samplesOf(zone.number)];
@@ -36,11 +44,12 @@ function drawSeries(chart, zone, width, height) {
   }
 
   const days = points.map(([day]) => day).sort((a, b) => a - b);
-  const logs = points.map(([, value]) => Math.log10(value)).sort((a, b) => a - b);
+  const line = trendLine(series, zone.percent);
+  const logs = [...points.map(([, value]) => Math.log10(value)), ...line.map(([, log]) => log)].sort((a, b) => a - b);
   const [first, last, low, high] = [days[0] - 20, days.at(-1) + 20, logs[0] - 0.15, logs.at(-1) + 0.15];
   const x = linear(first, last, 44, width - 26);
   const y = linear(low, high, height - 24, 24);
-  const steps = high - low > 3 ? [1] : high - low > 0.9 ? [1, 2, 5] : [1, 1.5, 2, 3, 4, 5, 7];
+  const steps = high - low > 3 ? [1] : high - low > 0.7 ? [1, 2, 5] : [1, 1.5, 2, 3, 4, 5, 7];
   for (let power = Math.floor(low); power < high; power++) {
     for (const step of steps) {
       const log = power + Math.log10(step);
@@ -61,12 +70,7 @@ function drawSeries(chart, zone, width, height) {
   const dots = series.map((point) => placed(point, data.series.medians ? "About " : ""));
   for (const point of diamonds) add(chart, "path", { class: "sample", d: `M${point.x - 4} ${point.y}l4-4l4 4l-4 4z` });
   for (const point of dots) add(chart, "circle", { class: "day", cx: point.x, cy: point.y, r: 3 });
-  if (zone.percent !== null && series.length) {
-    const slope = Math.log10(1 + zone.percent / 100) / YEAR;
-    const level = median(series.map(([day, value]) => Math.log10(value) - slope * day));
-    const [[start], [end]] = [series[0], series.at(-1)];
-    add(chart, "line", { class: "fit", x1: x(start), x2: x(end), y1: y(level + slope * start), y2: y(level + slope * end) });
-  }
+  if (line.length) add(chart, "line", { class: "fit", x1: x(line[0][0]), y1: y(line[0][1]), x2: x(line[1][0]), y2: y(line[1][1]) });
   return [...dots, ...diamonds].sort((a, b) => a.x - b.x);
 }
 
