@@ -23,7 +23,8 @@ from chla_cloud.store.model_assessment import ModelAssessment
 from chla_cloud.store.output import Output, holding
 from chla_cloud.store.places import Place, place_of
 from chla_cloud.store.result_reader import ABOUT, Results, stored_samples
-from chla_cloud.store.zarr_layout import CUBE, WATER, open_store, stored_grid
+from chla_cloud.store.water_mask import WaterMask
+from chla_cloud.store.zarr_layout import CUBE, WATER
 
 if TYPE_CHECKING:  # matplotlib loads slowly
     from chla_cloud.report.atlas import Atlas
@@ -113,6 +114,7 @@ def _key(run: Run) -> Key:
             "the results": Results(job.folder).digest,
             "the model's scores": scores_digest(job.folder) if job.samples else "",
             ASSESSED: assessed.digest if assessed else "",
+            "what a fresh run would do otherwise": digest_of(ran.get("differences")),
             "the search": digest_of(
                 searched_by.get("catalog"), searched_by.get("scenes", {}).get("max_cloud")
             ),
@@ -157,23 +159,22 @@ def _provenance(run: Run, atlas: "Atlas") -> "Provenance":
     from chla_cloud.report.page import Provenance
 
     job, model = run.job, model_in_this_water(run.job)
-    water, cube = open_store(job.folder / WATER), Cube(job.folder / CUBE)
+    water, cube = WaterMask(job.folder / WATER), Cube(job.folder / CUBE)
     passes = describe_cube(job.folder)[0].coords.to_dataset().sel(time=atlas.results.days)
-    grid = stored_grid(water)
     return Provenance(
         job=job,
         model=model,
-        grid=grid,
+        grid=water.grid,
         recipe=cube.attributes["recipe"],
-        water_km2=water.attrs["area_km2"],  # type: ignore[arg-type]
+        water_km2=water.area_km2,
         passes=passes[["platform", "baseline", "scaling"]].to_dataframe(),
-        simulated=bool(cube.attributes.get("simulated", model.simulated)),
+        simulated=bool(cube.attributes.get("simulated")) or model.simulated,
         last_run=last_run(job),
         samples=stored_samples(job.folder),
         assessment=ModelAssessment.read(job.folder) if job.samples else None,
         advice=(StoredScores.read(job.folder) or StoredScores()).advice,
         # Among scattered ponds it would be a picture of the land, and cost more than all the rest.
-        backdrop=None if atlas.frame.is_specks else _backdrop(run, grid),
+        backdrop=None if atlas.frame.is_specks else _backdrop(run, water.grid),
     )
 
 
