@@ -21,7 +21,7 @@ from chla_cloud.stats.regions import Regions
 from chla_cloud.stats.trend import in_field_terms, trend
 from chla_cloud.store import zarr_layout
 from chla_cloud.store.places import Place
-from chla_cloud.store.sparse_rasters import Raster
+from chla_cloud.store.sparse_rasters import CODEC, Raster
 from chla_cloud.store.zarr_layout import SEASONS, SUMMARY, TREND
 
 MONTHS_A_CHUNK = 12
@@ -81,7 +81,7 @@ def create_store(
             shards=(*layers, *shard),
             dtype=variable.dtype,
             fill_value=np.nan if variable.dtype.kind == "f" else 0,
-            compressors=zarr_layout.codec(variable.dtype),
+            compressors=CODEC,
             dimension_names=[*map(str, variable.dims[:-1]), *record.dims[1:]],
             attributes=variable.attrs | zarr_layout.GEOREFERENCE,
         )

@@ -13,7 +13,7 @@ from chla_cloud.stats.passes import DROPPED_BITS, Passes, field_passes
 LANES = 256  # pixels side by side
 BYTES_A_MONTH = 20  # for each pixel
 LEAST_SPREAD = 0.002
-HALVINGS = 10
+HALVINGS = 9
 # An odd polynomial that is within 0.002 of the normal distribution function, less a half, up to REACH.
 REACH, NORMAL = 3.0, (0.3981776, -0.06443031, 0.008378022, -0.0006484032, 2.170828e-05)
 
@@ -127,7 +127,9 @@ def summarise_months(
         centres = np.log(np.maximum(months.mean, np.float32(1e-30)))
         centres -= np.square(months.spread) / 2
     steps, bounds = np.concatenate(members), np.cumsum([0, *map(len, members)])
-    return _summarise(*months[:5], centres, calendar.astype("int64"), steps.astype("int64"), bounds, depth)
+    table = _summarise(*months[:5], centres, calendar.astype("int64"), steps.astype("int64"), bounds, depth)
+    np.exp(table[2:4], out=table[2:4])
+    return table
 
 
 @kernel
@@ -143,10 +145,12 @@ def _summarise(
     bounds: np.ndarray,
     depth: int,
 ) -> np.ndarray:
-    zero, pixels = np.float32(0), count.shape[1]
+    """The quantiles come as logarithms."""
+    zero, least, pixels = np.float32(0), np.float32(LEAST_SPREAD), count.shape[1]
     out = np.empty((depth, len(bounds) - 1, pixels), np.float32)
     all_weights, middles, sharpness = np.zeros((3, len(count), LANES), np.float32)
-    found = np.empty((6, LANES), np.float32)
+    found, shares = np.empty((6, LANES), np.float32), np.empty(LANES, np.float32)
+    seen = found[0]
     for first in range(0, pixels, LANES):
         width = min(LANES, pixels - first)
         for group in range(len(bounds) - 1):
@@ -157,27 +161,32 @@ def _summarise(
             for place, month in enumerate(own):
                 weight, counts = weights[place], count[month, first:]
                 for i in range(width):
-                    found[0, i] += counts[i]
+                    seen[i] += np.float32(counts[i])
                 _add_weighted(mean[month, first:], weight, found[1, :width])
                 if depth > 2:
                     centre, scatter = centres[month, first:], spread[month, first:]
+                    middle, sharp = middles[place], sharpness[place]
                     for i in range(width):
                         value = centre[i]
-                        middles[place, i] = value if weight[i] > 0 else zero
+                        middle[i] = value if weight[i] > 0 else zero
                     for i in range(width):
-                        value = scatter[i] if scatter[i] > LEAST_SPREAD else np.float32(LEAST_SPREAD)
-                        sharpness[place, i] = np.float32(1) / value
+                        value = scatter[i]
+                        sharp[i] = np.float32(1) / (value if value > least else least)
                 if depth > 4:
                     _add_weighted(bloom[month, first:], weight, found[4, :width])
+                    scums = scum[month, first:]
                     for i in range(width):
-                        found[5, i] += weight[i] * scum[month, first + i] / max(counts[i], 1)
+                        shares[i] = np.float32(scums[i]) / np.float32(counts[i])
+                    _add_weighted(shares, weight, found[5, :width])
             for statistic in range(2, min(depth, 4)):
                 share = 0.5 if statistic == 2 else 0.9
                 _mixture_quantile(weights, middles, sharpness, share, found[statistic, :width])
             for statistic in range(depth):
+                source, target = found[statistic], out[statistic, group, first:]
+                unknown = np.float32(np.nan) if statistic else zero
                 for i in range(width):
-                    known = (found[0, i] > 0) | (statistic == 0)
-                    out[statistic, group, first + i] = found[statistic, i] if known else np.nan
+                    value = source[i]
+                    target[i] = value if seen[i] > 0 else unknown
     return out
 
 
@@ -191,8 +200,9 @@ def _weigh(
     for month in own:
         counts, tally = count[month, first:], years[calendar[month]]
         for i in range(width):
-            seen[i] += one if (counts[i] > 0) & (tally[i] == 0) else zero
-            tally[i] += one if counts[i] > 0 else zero
+            has_value, earlier = one if counts[i] > 0 else zero, tally[i]
+            seen[i] += has_value if earlier == 0 else zero
+            tally[i] = earlier + has_value
     for place, month in enumerate(own):
         counts, tally, weight = count[month, first:], years[calendar[month]], weights[place]
         for i in range(width):
@@ -211,20 +221,20 @@ def _add_weighted(values: np.ndarray, weights: np.ndarray, total: np.ndarray) ->
 def _mixture_quantile(
     weights: np.ndarray, middles: np.ndarray, sharpness: np.ndarray, share: float, out: np.ndarray
 ) -> None:
-    """The value under which that share lies, of a mixture of lognormals. It is found by halving."""
+    """The value under which that share lies, of a mixture of normals. It lies among theirs, and is found by halving."""
+    half, infinity, deviate = np.float32(0.5), np.float32(np.inf), np.float32(0 if share == 0.5 else 1.28155)
     width, reach, target = out.size, np.float32(REACH), np.float32(share - 0.5)
     a, b, c, d, e = np.array(NORMAL, np.float32)
     low, high = np.full(width, np.inf, np.float32), np.full(width, -np.inf, np.float32)
     for month in range(len(weights)):
         weight, middle, sharp = weights[month], middles[month], sharpness[month]
         for i in range(width):
-            least, most = middle[i] - np.float32(0.1) / sharp[i], middle[i] + np.float32(1.4) / sharp[i]
-            low[i] = least if (weight[i] > 0) & (least < low[i]) else low[i]
-            high[i] = most if (weight[i] > 0) & (most > high[i]) else high[i]
-    guess, below = np.empty(width, np.float32), np.empty(width, np.float32)
+            centre = middle[i] + deviate / sharp[i]
+            least, most = centre if weight[i] > 0 else infinity, centre if weight[i] > 0 else -infinity
+            low[i], high[i] = np.minimum(least, low[i]), np.maximum(most, high[i])
+    guess, step, below = (low + high) * half, (high - low) * half, np.empty(width, np.float32)
     for _ in range(HALVINGS):
-        for i in range(width):
-            guess[i], below[i] = (low[i] + high[i]) * np.float32(0.5), 0
+        below[:] = 0
         for month in range(len(weights)):
             weight, middle, sharp = weights[month], middles[month], sharpness[month]
             for i in range(width):
@@ -234,7 +244,7 @@ def _mixture_quantile(
                 square = z * z
                 below[i] += weight[i] * z * (a + square * (b + square * (c + square * (d + square * e))))
         for i in range(width):
-            value, least, most = guess[i], low[i], high[i]
-            low[i], high[i] = value if below[i] < target else least, most if below[i] < target else value
+            step[i] *= half
+            guess[i] += np.copysign(step[i], target - below[i])
     for i in range(width):
-        out[i] = np.exp((low[i] + high[i]) * np.float32(0.5))
+        out[i] = guess[i]

@@ -14,14 +14,18 @@ import google_crc32c
 import numpy as np
 import zarr
 from numcodecs import blosc
+from zarr.codecs import BloscCodec
 
 from chla_cloud.jit import kernel
 from chla_cloud.stats.geography import Pixels, Slices
 from chla_cloud.store.places import InBucket, OnDisk, Place, for_each
-from chla_cloud.store.shards import ABSENT, encode_chunk
+from chla_cloud.store.shards import ABSENT
 
 Shape = tuple[int, ...]
 CHECKSUM_BYTES = 4
+LEVEL = 5
+# What `Raster.encode` writes. The cube's shuffling of bits would double the size of chunks that are mostly land.
+CODEC = BloscCodec(cname="lz4", clevel=LEVEL, shuffle="shuffle")
 
 
 class DamagedObjectError(ValueError):
@@ -148,7 +152,9 @@ class Raster:
             table, parts, size = np.full((math.prod(self.span), 2), ABSENT, "<u8"), [], 0
             for chunk in chunks:
                 _copy_pixels(words, chunk.positions, _words(buffer), chunk.offsets)
-                parts.append(encode_chunk(buffer, self.dtype))
+                parts.append(
+                    blosc.compress(buffer, b"lz4", LEVEL, blosc.SHUFFLE, typesize=self.dtype.itemsize)
+                )
                 table[chunk.number] = size, len(parts[-1])
                 size += len(parts[-1])
                 np.copyto(buffer, blank)
