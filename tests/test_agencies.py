@@ -1,6 +1,7 @@
 """Agencies' layouts with made-up values, and columns and codes that no list names."""
 
 import logging
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from chla_cloud.errors import InputError
 from chla_cloud.field.job_samples import FieldSamples, ReadyMadeTable, read_job_samples
 from chla_cloud.field.samples import read_samples
+from chla_cloud.job.quantities import CHLA
 from chla_cloud.job.sample_settings import SampleSettings
 from chla_cloud.job.sensors import SENTINEL_2
 
@@ -353,3 +355,26 @@ def test_real_ready_made_tables(real_data, name):
     measured = pd.read_csv(path).rename(columns=str.lower).chla
     ready = read_job_samples(SampleSettings(path=path), SENTINEL_2)
     assert list(ready.table.chla) == pytest.approx(list(measured[measured > 0]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        table(
+            "Parameter,Value,Unit,Depth", "Secchi depth,250,cm,0", "Chl a,4,ug/L,0", "Secchi depth,10,ft,0"
+        ),
+        table("chla,chla flag,Secchi depth (m),Secchi flag", "4,R,2.5,", "5,,1,R", "6,,3.048,"),
+    ],
+)
+def test_another_quantity_is_only_other_data(tmp_path, text):
+    secchi = replace(
+        CHLA,
+        name="secchi",
+        label="Secchi depth",
+        unit="m",
+        names="secchi",
+        other_names="^$",
+        units={"m": 1, "cm": 0.01, "ft": 0.3048},
+    )
+    (path := tmp_path / "samples.csv").write_text(text)
+    assert list(read_job_samples(SampleSettings(path=path), SENTINEL_2, secchi).table.secchi) == [2.5, 3.048]
