@@ -134,9 +134,3 @@ def _outline_of_file(area: Path, version: object) -> shapely.Geometry:
     if outline.bounds[2] - outline.bounds[0] > 180:
         raise InputError(f"{area} crosses 180° or spans half the globe. Split it into two jobs.")
     return outline
-
-
-def job_zones(job):  # moves to job.zones.job_zones
-    from chla_cloud.job import zones
-
-    return zones.job_zones(job)

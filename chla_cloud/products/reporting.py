@@ -161,6 +161,7 @@ def _provenance(run: Run, atlas: "Atlas") -> "Provenance":
     job, model = run.job, model_in_this_water(run.job)
     water, cube = WaterMask(job.folder / WATER), Cube(job.folder / CUBE)
     passes = describe_cube(job.folder)[0].coords.to_dataset().sel(time=atlas.results.days)
+    samples = stored_samples(job.folder)
     return Provenance(
         job=job,
         model=model,
@@ -170,7 +171,7 @@ def _provenance(run: Run, atlas: "Atlas") -> "Provenance":
         passes=passes[["platform", "baseline", "scaling"]].to_dataframe(),
         simulated=bool(cube.attributes.get("simulated")) or model.simulated,
         last_run=last_run(job),
-        samples=stored_samples(job.folder),
+        samples=None if samples is None else atlas.results.zones.samples_in(samples),
         assessment=ModelAssessment.read(job.folder) if job.samples else None,
         advice=(StoredScores.read(job.folder) or StoredScores()).advice,
         # Among scattered ponds it would be a picture of the land, and cost more than all the rest.
