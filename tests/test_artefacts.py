@@ -38,7 +38,9 @@ def review(codes, spectra, band="scl"):
         np.pad(TABLES[band][codes], 500, constant_values=Flag.no_data.value),
         Window(0, 0, *codes.shape),
     )
-    look = QualityReview(lambda part: bits[part.shifted(500, 500).slices].copy(), window, Reach.at(20, 60))
+    green = np.pad(spectra[1], 500, constant_values=np.nan)
+    read_bits, read_green = (lambda part, a=a: a[part.shifted(500, 500).slices].copy() for a in (bits, green))
+    look = QualityReview(read_bits, window, Reach.at(20, 60), read_green)
     read, kinds = look.needed(np.ones(codes.shape, bool)), np.zeros(codes.shape, "uint16")
     classify(spectra, tuple(window), 0.05, kinds)
     look.settle(spectra, kinds)
@@ -72,6 +74,12 @@ def test_shadow_needs_a_cloud(share):
     codes[40:60, :20] = 9
     kept = review(codes, filled(DARK))[1]
     assert kept[:, 200:].all() and not kept[:, :150].any()
+
+
+def test_a_patch_of_shadow_that_is_no_darker_than_the_rest():
+    codes = np.full(SHAPE, 6)
+    codes[:, :150] = 3
+    assert review(codes, filled(DARK))[1].all()
 
 
 @pytest.mark.parametrize("kind", ["a patch", "a dark speck", "over the shores of a pond"])

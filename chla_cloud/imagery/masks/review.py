@@ -27,7 +27,7 @@ DARK_GREEN = 0.06  # brighter water is not mistaken for shadow
 SHADED = 0.8  # of the green of the water beside it, and darker by more than the noise
 GREEN_NOISE = 0.005
 
-ReadBits = Callable[[Window], np.ndarray]
+Read = Callable[[Window], np.ndarray]
 
 
 class Cells(NamedTuple):
@@ -45,12 +45,12 @@ class QualityReview:
     `quality` has the believed cloud and shadow, grown. Until they are settled, doubted pixels are TESTABLE in it.
     """
 
-    def __init__(self, read_bits: ReadBits, window: Window, reach: Reach) -> None:
+    def __init__(self, read_bits: Read, window: Window, reach: Reach, read_green: Read | None = None) -> None:
         self.reach = reach
         frame = _whole_cells(window, reach.cell, 1)
         bits = read_bits(frame)
         is_clear = not np.bitwise_or.reduce(bits, axis=None) & (TESTABLE | SHADOW)
-        doubted = None if is_clear else _take_doubted(bits, read_bits, frame, reach)
+        doubted = None if is_clear else _take_doubted(bits, read_bits, read_green, frame, reach)
         core = window.within(frame)
         self.quality = np.ascontiguousarray(bits[core])
         self._doubted = None if doubted is None else np.ascontiguousarray(doubted[core])
@@ -72,14 +72,16 @@ class QualityReview:
             self.quality |= upheld
 
 
-def _take_doubted(bits: np.ndarray, read_bits: ReadBits, frame: Window, reach: Reach) -> np.ndarray | None:
+def _take_doubted(
+    bits: np.ndarray, read_bits: Read, read_green: Read | None, frame: Window, reach: Reach
+) -> np.ndarray | None:
     """Move the doubted classes out of `bits`, and return them, if there are any."""
     cells = _count_cells(bits, reach.cell)
     doubts = np.zeros(cells.cloud.shape, "uint8")
     if reach.object:  # coarser pixels are no specks
         doubts[(cells.testable > 0) & ~_near(cells.cloud >= WIDE_CLOUD, 1)] = CLOUD
         if _uncast(cells).any():
-            doubts[_doubted_shadow(read_bits, frame, reach.cell)] |= SHADOW
+            doubts[_doubted_shadow(read_bits, read_green, frame, reach.cell)] |= SHADOW
     doubted = np.zeros(bits.shape, "uint8")
     _set_aside(bits, (cells.testable > 0) | (doubts > 0), doubts, reach.cell, doubted)
     return doubted if doubts.any() else None
@@ -111,19 +113,39 @@ def _uncast(cells: Cells) -> np.ndarray:
     return shaded & ~_near(cells.cloud >= WIDE_CLOUD, SHADOW_CELLS) if shaded.any() else shaded
 
 
-def _doubted_shadow(read_bits: ReadBits, frame: Window, cell: int) -> np.ndarray:
-    """For the frame's cells. A solid patch on sunlit water is believed: its cloud may be out of view."""
-    cells = _count_cells(read_bits(frame.padded(SHADOW_CELLS * cell)), cell)
-    sunlit, shaded = (
-        _sum_round(np.rint(share * cell**2), PATCH_CELLS) for share in (cells.water, cells.shadow)
+def _doubted_shadow(read_bits: Read, read_green: Read | None, frame: Window, cell: int) -> np.ndarray:
+    """For the frame's cells. A solid, dark patch on sunlit water is believed: its cloud may be out of view."""
+    wide, inner = (
+        frame.padded(SHADOW_CELLS * cell),
+        np.s_[SHADOW_CELLS:-SHADOW_CELLS, SHADOW_CELLS:-SHADOW_CELLS],
     )
-    patches = _near((cells.shadow >= SOLID_SHADOW) & (sunlit > SUNLIT_SHARE * shaded), 1)
-    return (_uncast(cells) & ~patches)[SHADOW_CELLS:-SHADOW_CELLS, SHADOW_CELLS:-SHADOW_CELLS]
+    bits = read_bits(wide)
+    cells = _count_cells(bits, cell)
+    uncast = _uncast(cells)
+    sunlit, shaded = (_sum_round(np.rint(share * cell**2)) for share in (cells.water, cells.shadow))
+    patches = (cells.shadow >= SOLID_SHADOW) & (sunlit > SUNLIT_SHARE * shaded)
+    if read_green and (uncast & _near(patches, 1))[inner].any():
+        green = read_green(wide)
+        own, beside = (
+            _mean_round(green, where, cell) for where in (bits & SHADOW > 0, bits | AEROSOL == AEROSOL)
+        )
+        patches &= ~(own >= np.minimum(SHADED * beside, beside - GREEN_NOISE))
+    return (uncast & ~_near(patches, 1))[inner]
 
 
-def _sum_round(counts: np.ndarray, radius: int) -> np.ndarray:
-    width = 2 * radius + 1
-    total = np.pad(counts.astype("int64"), (radius + 1, radius)).cumsum(axis=0).cumsum(axis=1)
+def _mean_round(green: np.ndarray, where: np.ndarray, cell: int) -> np.ndarray:
+    """In whole numbers, so that the sums do not depend on the window."""
+    counted = where & np.isfinite(green)
+    total, count = (
+        _sum_round(values.reshape(len(green) // cell, cell, -1, cell).sum(axis=(1, 3), dtype="int64"))
+        for values in (np.where(counted, green * 1e4, 0).astype("int32"), counted)
+    )
+    return np.where(count > 0, total / np.maximum(count, 1) / 1e4, np.nan)
+
+
+def _sum_round(counts: np.ndarray) -> np.ndarray:
+    width = 2 * PATCH_CELLS + 1
+    total = np.pad(counts.astype("int64"), (PATCH_CELLS + 1, PATCH_CELLS)).cumsum(axis=0).cumsum(axis=1)
     return total[width:, width:] - total[:-width, width:] - total[width:, :-width] + total[:-width, :-width]
 
 
