@@ -3,6 +3,7 @@
 import argparse
 import json
 import shutil
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -89,12 +90,12 @@ def main():
     )
     given = parser.parse_args()
     DATA.mkdir(exist_ok=True)
-    peers = {}
+    peers, trained = {}, cache(prepare_models)
     with serving(DATA) as (url, count):
         for name in given.rows or ROWS:
             row = ROWS[name]
             archive, area = provider_archive(row.layout, given.passes, given.size)
-            trees = archive / "paper.safetensors" if (archive / "ydf").exists() else prepare_models(archive)
+            trees = trained(archive)
             catalog, environment = reach(row, archive, url)
             model = "general" if row.default_model else trees
             settings = {"catalog": catalog, "resolution": row.resolution}

@@ -143,7 +143,9 @@ class SceneReader(ExitStack):
         spectra = self._spectra
         kinds, plain = np.zeros(window.shape, "uint16"), np.zeros(window.shape, bool)
         if main := quality_band(self.listed):
-            review = QualityReview(lambda part: self._read_bits(main, part, NO_DATA), window, reach)
+            review = QualityReview(
+                lambda part: self._read_bits(main, part, NO_DATA), window, reach, self._read_green
+            )
             quality, needed = review.quality, review.needed(wanted)
             boxes = cover(needed, 0) if brief else []
             self._read_boxes({SWIR: bands[SWIR]}, [], window, boxes)
@@ -197,6 +199,11 @@ class SceneReader(ExitStack):
         read_values(
             self._file(band), self.scene.sources[band], self.grid, window, out, classes=band in TABLES
         )
+
+    def _read_green(self, window: Window) -> np.ndarray:
+        green = np.empty(window.shape, "float32")
+        self._read_band("green", window, green)
+        return green
 
     def _read_bits(self, band: str, window: Window, outside: int) -> np.ndarray:
         file = self._file(band)
