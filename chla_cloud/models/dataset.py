@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from chla_cloud.errors import InputError
+from chla_cloud.job.quantities import CHLA
 from chla_cloud.job.sensors import Sensor
 from chla_cloud.models.estimators import Estimator
 from chla_cloud.models.features import Feature, compute_features, plan_features
@@ -28,8 +29,6 @@ log = logging.getLogger(__name__)
 
 MIN_ROWS = 8
 MAX_ROWS = 200_000
-# mg/m3. The clearest ocean holds 0.02, and only scum holds thousands.
-PLAUSIBLE_MEDIAN = 0.03, 1000
 KEPT_COLUMNS = ("station", "group", "place", "patch")
 
 
@@ -136,7 +135,7 @@ class TrainingSet:
 
 def require_plausible(chla: pd.Series) -> None:
     """Refuse samples that no water has, which are nearly always in another unit."""
-    lowest, highest = PLAUSIBLE_MEDIAN
+    lowest, highest = CHLA.plausible_median
     median = chla.median()
     if median < lowest or median > highest:
         unit = "mg/L, multiply them" if median < lowest else "ng/L, divide them"
@@ -144,6 +143,11 @@ def require_plausible(chla: pd.Series) -> None:
             f"The samples' median Chl-a is {median:,.4g} mg/m3, and that of real water lies between "
             f"{lowest:g} and {highest:,}. Check their unit: if they are in {unit} by 1,000, or give the "
             "right `unit` under `samples`."
+        )
+    if chla.max() > CHLA.plausible[1]:
+        raise InputError(
+            f"A sample has {chla.max():,.0f} mg/m3 of Chl-a, and no water holds over {CHLA.plausible[1]:,}. "
+            "If that is a code for a missing value, leave its row out."
         )
 
 
