@@ -82,10 +82,11 @@ def _add_up_passes(
     """`out` gets the mean, the variance over the mean's square, and the chance of a bloom."""
     zero, one, days = np.float32(0), np.float32(1), len(mapped)
     ranked = np.empty((days, LANES), np.float32)
-    seen, total, squares, above = np.empty((4, LANES), np.float32)
+    sums = np.empty((4, LANES), np.float32)
+    seen, total, squares, above = sums[0], sums[1], sums[2], sums[3]  # unpacked rows would not vectorise
     for first in range(0, mapped.shape[1], LANES):
         width = min(LANES, mapped.shape[1] - first)
-        seen[:] = total[:] = squares[:] = above[:] = 0
+        sums[:] = 0
         for day in range(days):
             values, mean, bloom = mapped[day, first:], means[day, first:], blooms[day, first:]
             new = ranked[day]
@@ -148,7 +149,8 @@ def _summarise(
     """The quantiles come as logarithms."""
     zero, least, pixels = np.float32(0), np.float32(LEAST_SPREAD), count.shape[1]
     out = np.empty((depth, len(bounds) - 1, pixels), np.float32)
-    all_weights, middles, sharpness = np.zeros((3, len(count), LANES), np.float32)
+    work = np.zeros((3, len(count), LANES), np.float32)
+    all_weights, middles, sharpness = work[0], work[1], work[2]  # unpacked rows would not vectorise
     found, shares = np.empty((6, LANES), np.float32), np.empty(LANES, np.float32)
     seen = found[0]
     for first in range(0, pixels, LANES):
