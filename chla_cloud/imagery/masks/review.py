@@ -45,7 +45,7 @@ class QualityReview:
     `quality` has the believed cloud and shadow, grown. Until they are settled, doubted pixels are TESTABLE in it.
     """
 
-    def __init__(self, read_bits: Read, window: Window, reach: Reach, read_green: Read | None = None) -> None:
+    def __init__(self, read_bits: Read, window: Window, reach: Reach, read_green: Read) -> None:
         self.reach = reach
         frame = _whole_cells(window, reach.cell, 1)
         bits = read_bits(frame)
@@ -73,7 +73,7 @@ class QualityReview:
 
 
 def _take_doubted(
-    bits: np.ndarray, read_bits: Read, read_green: Read | None, frame: Window, reach: Reach
+    bits: np.ndarray, read_bits: Read, read_green: Read, frame: Window, reach: Reach
 ) -> np.ndarray | None:
     """Move the doubted classes out of `bits`, and return them, if there are any."""
     cells = _count_cells(bits, reach.cell)
@@ -113,7 +113,7 @@ def _uncast(cells: Cells) -> np.ndarray:
     return shaded & ~_near(cells.cloud >= WIDE_CLOUD, SHADOW_CELLS) if shaded.any() else shaded
 
 
-def _doubted_shadow(read_bits: Read, read_green: Read | None, frame: Window, cell: int) -> np.ndarray:
+def _doubted_shadow(read_bits: Read, read_green: Read, frame: Window, cell: int) -> np.ndarray:
     """For the frame's cells. A solid, dark patch on sunlit water is believed: its cloud may be out of view."""
     wide, inner = (
         frame.padded(SHADOW_CELLS * cell),
@@ -124,7 +124,7 @@ def _doubted_shadow(read_bits: Read, read_green: Read | None, frame: Window, cel
     uncast = _uncast(cells)
     sunlit, shaded = (_sum_round(np.rint(share * cell**2)) for share in (cells.water, cells.shadow))
     patches = (cells.shadow >= SOLID_SHADOW) & (sunlit > SUNLIT_SHARE * shaded)
-    if read_green and (uncast & _near(patches, 1))[inner].any():
+    if (uncast & _near(patches, 1))[inner].any():
         green = read_green(wide)
         own, beside = (
             _mean_round(green, where, cell) for where in (bits & SHADOW > 0, bits | AEROSOL == AEROSOL)
