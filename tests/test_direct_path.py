@@ -194,3 +194,9 @@ def test_a_file_that_is_cut_short_is_an_error(tmp_path):
     (tmp_path / "a.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:-999])
     with pytest.raises(ReadError, match="damaged or cut short"):
         on_grid(source, FINE)
+
+
+def test_a_file_that_cannot_be_placed_is_an_error(tmp_path):
+    write_cog(tmp_path / "a.tif", noise(), replace(FINE, crs='LOCAL_CS["site",UNIT["metre",1]]'))
+    with pytest.raises(ReadError, match="cannot be placed"):
+        on_grid(Source(str(tmp_path / "a.tif"), 1, 1.0, 0.0, 0, OPEN_STORAGE), FINE)

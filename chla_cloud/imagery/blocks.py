@@ -10,7 +10,8 @@ import deflate
 import numpy as np
 
 from chla_cloud.imagery.tiff_header import Header, Level
-from chla_cloud.jit import kernel, subkernel
+from chla_cloud.imagery.unpacking import unpack_15_bits
+from chla_cloud.jit import kernel
 
 CACHE_BYTES = 48 * 2**20  # a file; enough for the row of blocks that two rows of tiles share
 
@@ -116,33 +117,12 @@ def _samples(content: bytearray, level: Level, rows: int) -> np.ndarray:
     width = level.block_shape[1]
     if level.bits == 15:
         block = np.empty((rows, width), "uint16")
-        _unpack_15_bits(np.frombuffer(content, "uint8").reshape(rows * width * 15 // 8), block.ravel())
+        unpack_15_bits(np.frombuffer(content, "uint8").reshape(rows * width * 15 // 8), block.ravel())
         return block
     block = np.frombuffer(content, "uint8" if level.bits == 8 else "uint16").reshape(rows, width)
     if level.is_differenced:
         _add_up(block)
     return block
-
-
-@kernel
-def _unpack_15_bits(packed: np.ndarray, samples: np.ndarray) -> None:
-    """Eight samples from each fifteen bytes, the highest bit first."""
-    for group in range(np.uint64(samples.size // 8)):
-        start, at = group * np.uint64(15), group * np.uint64(8)
-        first, last = _word(packed, start), _word(packed, start + np.uint64(7))
-        for i in range(np.uint64(4)):
-            shift = np.uint64(15) * i
-            samples[at + i] = (first >> (np.uint64(49) - shift)) & np.uint64(0x7FFF)
-            samples[at + i + np.uint64(4)] = (last >> (np.uint64(45) - shift)) & np.uint64(0x7FFF)
-
-
-@subkernel
-def _word(packed: np.ndarray, start: np.uint64) -> np.uint64:
-    """Eight bytes, the highest first. This compiles to one instruction."""
-    word = np.uint64(0)
-    for i in range(np.uint64(8)):
-        word = (word << np.uint64(8)) | np.uint64(packed[start + i])
-    return word
 
 
 @kernel

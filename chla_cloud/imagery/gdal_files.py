@@ -50,7 +50,7 @@ class GdalFile(ExitStack):
     @property
     def overview_steps(self) -> list[int]:
         with self._dataset() as dataset:
-            return dataset.overviews(1)
+            return [step for step in dataset.overviews(1) if step > 1]
 
     @property
     def overview_method(self) -> str | None:

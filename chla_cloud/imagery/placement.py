@@ -5,7 +5,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from pyproj.exceptions import ProjError
 
+from chla_cloud.errors import ReadError
 from chla_cloud.imagery.files import RasterFile
 from chla_cloud.imagery.grid import Grid, Window, transformer
 from chla_cloud.imagery.tiff_header import Layout
@@ -99,7 +101,15 @@ def _project(layout: Layout, grid: Grid, window: Window) -> tuple[np.ndarray, np
     """The file's row and column at the lattice's points, and how many file pixels a grid pixel spans."""
     knot_rows = np.arange(window.top // LATTICE, window.bottom // LATTICE + 2) * LATTICE
     knot_columns = np.arange(window.left // LATTICE, window.right // LATTICE + 2) * LATTICE
-    x, y = transformer(grid.crs, layout.crs).transform(*np.meshgrid(grid.x(knot_columns), grid.y(knot_rows)))
+    try:
+        to_file = transformer(grid.crs, layout.crs)
+    except ProjError:
+        raise ReadError(
+            f"a file's coordinate system, {layout.crs[:60]}, cannot be placed on the earth"
+        ) from None
+    x, y = to_file.transform(*np.meshgrid(grid.x(knot_columns), grid.y(knot_rows)))
+    if layout.transform.is_degenerate or not np.isfinite(x + y).all():
+        raise ReadError(f"a file in {layout.crs[:60]} is not placed where its item says")
     inverse = ~layout.transform
     columns, rows = inverse.a * x + inverse.b * y + inverse.c, inverse.d * x + inverse.e * y + inverse.f
     span = min(
