@@ -109,7 +109,9 @@ def test_a_day_has_reached_the_disk_before_it_is_marked_observed(lake, monkeypat
             unsynced.append([path for path in files if os.stat(path).st_ino not in synced])  # noqa: PTH116
         rename(source, target)
 
-    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino) or fsync(descriptor))
+    monkeypatch.setattr(
+        os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino) or fsync(descriptor)
+    )
     monkeypatch.setattr(os, "replace", replace_file)
     lake.add("2021-01-01")
     assert lake.mapped().chla.count()
@@ -120,7 +122,9 @@ def test_a_broken_scene_holds_back_only_its_own_water(lake):
     lake.add("2021-01-01")
     half, scene = replace(lake.grid, height=30), {band: values[:30] for band, values in lake.scene().items()}
     lake.add("2021-02-01", scene, grid=half)
-    path = lake.file(lake.add("2021-02-01", scene, grid=replace(half, north=half.north - 600), name="b"), "B04")
+    path = lake.file(
+        lake.add("2021-02-01", scene, grid=replace(half, north=half.north - 600), name="b"), "B04"
+    )
     path.rename(lake.folder / "away")
     for _ in range(2):
         result = chla("map", lake.job_file())
@@ -140,4 +144,7 @@ def test_an_empty_cube_is_unfinished_and_the_mask_that_took_the_water_is_named(l
     lake.add("2021-03-01", hazy)
     result = chla("map", lake.job_file())
     assert result.exit_code == 0 and "2021-01-01." not in result.stderr
-    assert "The `bright` mask took nearly all the water on 2021-03-01. The likely cause is sun glint" in result.stderr
+    assert (
+        "The `bright` mask took nearly all the water on 2021-03-01. The likely cause is sun glint"
+        in result.stderr
+    )

@@ -43,7 +43,9 @@ def test_passes_without_recorded_links_are_never_dropped_by_a_rebuild(lake):
     out = unpack(lake, 2)
     lake.add("2021-02-01", lake.scene(20))
     refused = chla("map", lake.job_file(**PINNED), "--reprocess")
-    assert refused.exit_code == 2 and "would lose 1 passes" in refused.stderr and "2021-01-01" in refused.stderr
+    assert (
+        refused.exit_code == 2 and "would lose 1 passes" in refused.stderr and "2021-01-01" in refused.stderr
+    )
     assert lake.mapped(**PINNED).sizes["time"] == 2
     assert lake.mapped(**PINNED, dates=["2021-01-15", 2025]).sizes["time"] == 1
     assert lake.mapped(**PINNED).chla.count() == 2 * 60 * 67

@@ -68,17 +68,17 @@ def test_the_shore_strip_shrinks_in_narrow_water(width, kept):
     assert (surface == Surface.water).sum() == max(width - 6, 0)
 
 
-@given(st.integers(0, 2**32), st.integers(0, 30), st.booleans())
-def test_boxes_hold_each_wanted_pixel_once(seed, lakes, remote):
+@given(st.integers(0, 2**32), st.integers(0, 30))
+def test_boxes_hold_each_wanted_pixel_once(seed, lakes):
     random, tile = np.random.default_rng(seed), Window(1024, 2048, 2045, 2999)
     wanted, covered = np.zeros(tile.shape, bool), np.zeros(tile.shape, int)
     for top, left, size in random.integers((0, 0, 1), (1021, 951, 90), (lakes, 3)):
         wanted[top : top + size, left : left + size] = True
-    for box in boxes_round(wanted, tile, remote=remote):
+    for box in boxes_round(wanted, tile):
         assert box.overlap(tile) == box
         covered[box.within(tile)] += 1
     assert covered.max() <= 1 and covered[wanted].all()
-    assert remote or covered.sum() <= lakes * 250**2
+    assert covered.sum() <= lakes * 250**2
 
 
 @given(st.integers(0, 2**32))
@@ -89,18 +89,24 @@ def test_polygons_fall_on_the_pixels_that_gdal_gives_them(seed):
     shape = shapely.union_all(discs[:8]) - shapely.union_all(discs[8:])
     expected = geometry_mask([shape], grid.shape, grid.transform, invert=True)
     window = Window(7, 11, 50, 61)
-    assert np.array_equal(PolygonMask(project(shape, grid.crs, "EPSG:4326"), grid).read(window), expected[window.slices])
+    assert np.array_equal(
+        PolygonMask(project(shape, grid.crs, "EPSG:4326"), grid).read(window), expected[window.slices]
+    )
 
 
 def test_scattered_ponds_equal_predict_and_take_few_files(tmp_path):
     lake = Lake(tmp_path, 1300, 1500)
-    ponds = [Window(0, 0, 24, 24).shifted(top, left) for top in range(5, 1280, 252) for left in range(9, 1480, 251)]
+    ponds = [
+        Window(0, 0, 24, 24).shifted(top, left) for top in range(5, 1280, 252) for left in range(9, 1480, 251)
+    ]
     scene = paint(water(lake.grid.shape), np.s_[:], "plants")
     for number, pond in enumerate(ponds):
         for band, values in water(pond.shape, 3 + number / 2).items():
             scene[band][pond.slices] = values
     lake.add("2021-06-01", paint(scene, np.s_[:40, :40], "cloud"))
-    (tmp_path / "ponds.geojson").write_text(shapely.to_geojson(shapely.union_all([*map(lake.grid.outline, ponds)])))
+    (tmp_path / "ponds.geojson").write_text(
+        shapely.to_geojson(shapely.union_all([*map(lake.grid.outline, ponds)]))
+    )
     cube = lake.mapped(area="ponds.geojson")
     expected = cc.predict(cc.open_reflectance(lake.job(area="ponds.geojson")), simulated_model()).compute()
     np.testing.assert_allclose(cube.chla, expected.chla, rtol=5e-4)

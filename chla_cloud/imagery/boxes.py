@@ -10,15 +10,14 @@ HALO = 16  # pixels, about: what the masks read round each box
 LONGEST_WHOLE = 256 // STEP  # a longer box is tried in halves, even if no gap runs through it
 
 
-def boxes_round(wanted: np.ndarray, tile: Window, *, remote: bool) -> list[Window]:
-    """Boxes that hold each wanted pixel of a tile once. From a server there is one: each costs a round trip."""
+def boxes_round(wanted: np.ndarray, tile: Window) -> list[Window]:
+    """Boxes that hold each wanted pixel of a tile once."""
     height, width = wanted.shape
     padded = np.pad(wanted, ((0, -height % STEP), (0, -width % STEP)))
     occupied = padded.view("uint64").reshape(len(padded) // STEP, STEP, -1).any(axis=1)
     if not occupied.any():
         return []
-    whole = _trimmed(occupied, Window(0, 0, *occupied.shape))
-    boxes = [whole] if remote else _cut(occupied, whole)
+    boxes = _cut(occupied, _trimmed(occupied, Window(0, 0, *occupied.shape)))
     in_pixels = (Window(*(edge * STEP for edge in box)) for box in boxes)
     return sorted(box.shifted(tile.top, tile.left).overlap(tile) for box in in_pixels)
 

@@ -20,6 +20,7 @@ from chla_cloud.job.job import Job
 from chla_cloud.sources.scenes import Pass
 
 ROOM = 0.01  # degrees
+SMALL_WINDOW = 256**2  # pixels; a larger one reads only the blocks under its clear water
 
 
 class SceneError(ReadError):
@@ -69,6 +70,12 @@ class PassReader(ExitStack):
         everywhere = set.intersection(*(set(scene.sources) for scene in scenes)) if scenes else set()
         self.bands = tuple(dict.fromkeys((*mask_bands(everywhere), *bands)))
         self.halo = masking.reach.halo(has_quality=all(map(quality_band, scenes)))
+        self._expected: dict[str, list[Window]] = {}  # by item
+
+    def expect(self, windows: Sequence[Window]) -> None:
+        """Say what will be read next, so that a server is asked for all the small windows at once."""
+        small = [window.padded(self.halo) for window in windows if window.size <= SMALL_WINDOW]
+        self._expected = {reader.listed.id: small for reader in self.readers} if len(small) > 1 else {}
 
     def read(self, window: Window, read_surface: Callable[[Window], np.ndarray]) -> Mosaic:
         """In each pixel the first clear scene wins; if none is clear, the first with data gives the reason."""
@@ -104,6 +111,7 @@ class PassReader(ExitStack):
         for reader in self.readers:
             if reader.listed.footprint.intersects(outline) and wanted.any():
                 with _blaming(reader):
+                    reader.prefetch(self.bands, self._expected.pop(reader.listed.id, ()))
                     view = reader.view(
                         self.bands, window, wanted, self.masking.reach, self.masking.max_swir, brief=brief
                     )

@@ -33,15 +33,6 @@ def require_area(area: shapely.Geometry, pixel_size: float) -> None:
         )
 
 
-def require_pixels(width_m: float, height_m: float, pixel_size: float) -> None:
-    pixels = width_m * height_m / pixel_size**2
-    if not pixels <= MAX_PIXELS:
-        raise InputError(
-            f"The area spans {pixels:.2g} pixels of {pixel_size:g} m, and the limit is {MAX_PIXELS:.0g}. "
-            "Split it into several jobs, or use a coarser `resolution`."
-        )
-
-
 def require_count(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise InputError(

@@ -49,6 +49,7 @@ class DailyCube:
         for days, words in (
             ([one_pass.day for one_pass in run.passes.due(held)], "to map"),
             (run.passes.unwanted(held), "to take out"),
+            (run.passes.unlinked & SetAside(folder).fitting(cube).keys() - held.keys(), "to take back"),
             (damaged_days(folder), "damaged"),
         ):
             if days:

@@ -95,10 +95,7 @@ def map_passes(
     A pass with a broken scene is mapped from its other scenes, if the cube gains by that. It still counts as failed.
     """
     cube.extend_to(passes[-1].day)
-    remote = demand(passes).remote
-    boxes = {
-        tile: boxes_round(is_mapped(surfaces.read(tile)), tile, remote=remote) for tile in surfaces.windows()
-    }
+    boxes = {tile: boxes_round(is_mapped(surfaces.read(tile)), tile) for tile in surfaces.windows()}
     codings = {name: Coding.of(cube.array(name)) for name in DAILY_ARRAYS}
     masking, model = Masking.of(job, surfaces.grid), cube.model()
     failures: dict[date, str] = {}
@@ -203,6 +200,7 @@ def map_tiles(mapper: Mapper, task: MapTask) -> Mapped:
             np.array([*map(reader.bands.index, mapper.context_bands)]),
         )
         for tile in task.tiles:
+            reader.expect([box.padded(margin) for box in mapper.boxes[tile]])
             for box in mapper.boxes[tile]:
                 spectra, flags, _ = reader.read(box.padded(margin), read_surface)
                 values = model.map_pixels(

@@ -84,7 +84,7 @@ class Encoder:
         shards: defaultdict[str, dict[Number, bytes]] = defaultdict(dict)
         for (row, column), content in sorted(self._encoded.items()):
             shards[f"{row // down}/{column // across}"][row % down, column % across] = content
-        return {name: _join(chunks, (down, across)) for name, chunks in shards.items()}
+        return {name: join_shard(chunks, (down, across)) for name, chunks in shards.items()}
 
     def _close(self, number: Number) -> None:
         chunk = self._open.pop(number)
@@ -98,16 +98,16 @@ def encode_chunk(chunk: np.ndarray, dtype: DTypeLike) -> bytes:
     return blosc.compress(chunk, b"lz4", 1, shuffle, typesize=np.dtype(dtype).itemsize)
 
 
-def _join(chunks: dict[Number, bytes], shape: tuple[int, int]) -> bytes:
+def join_shard(chunks: dict[Number, bytes], shape: tuple[int, int]) -> bytes:
     index, offset = np.full((*shape, 2), ABSENT, "<u8"), 0
     for number, content in chunks.items():
         index[number] = offset, len(content)
         offset += len(content)
     table = index.tobytes()
-    return b"".join([*chunks.values(), table, _checksum(table)])
+    return b"".join([*chunks.values(), table, index_checksum(table)])
 
 
-def _checksum(table: bytes) -> bytes:
+def index_checksum(table: bytes) -> bytes:
     return google_crc32c.value(table).to_bytes(4, "little")
 
 
@@ -115,7 +115,7 @@ def decode_shard(content: bytes, coding: Coding, number: Number) -> Iterator[tup
     """The stored chunks of a shard of a (y, x) array. Raises ValueError if it is damaged."""
     down, across = coding.chunks_in_object
     table = content[-16 * down * across - 4 : -4]
-    if _checksum(table) != content[-4:]:
+    if index_checksum(table) != content[-4:]:
         raise ValueError("the shard is damaged")
     index = np.frombuffer(table, "<u8").reshape(down, across, 2)
     height, width = coding.chunk

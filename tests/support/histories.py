@@ -6,9 +6,9 @@ from datetime import date, timedelta
 
 import numpy as np
 import shapely
-from support.lake import Lake, paint
 
 import chla_cloud as cc
+from support.lake import Lake, paint
 
 
 class History:
@@ -81,7 +81,10 @@ class History:
         self.settings["scenes"]["max_cloud"] = self.pick([5, 20, 50, 95])
 
     def period(self):
-        self.settings["dates"] = [f"{self.pick([2018, 2020, 2021])}-02-01", f"{self.pick([2021, 2023, 2024])}-11-01"]
+        self.settings["dates"] = [
+            f"{self.pick([2018, 2020, 2021])}-02-01",
+            f"{self.pick([2021, 2023, 2024])}-11-01",
+        ]
 
     def excluded(self):
         self.settings["scenes"]["exclude"] = sorted({self.pick_day()} - {"2021-06-01"})
@@ -91,7 +94,13 @@ class History:
         self.damage(self.pick(sorted((self.out / "chla.zarr" / array).glob("**/[0-9]*/0/0"))))
 
     def damaged_state(self):
-        names = ["run.json", ".journal.json", "water.zarr", "water.zarr/surface/c/0/0", "chla.zarr/surface/c/0/0"]
+        names = [
+            "run.json",
+            ".journal.json",
+            "water.zarr",
+            "water.zarr/surface/c/0/0",
+            "chla.zarr/surface/c/0/0",
+        ]
         self.damage(self.out / self.pick(names))
 
     def damage(self, path):

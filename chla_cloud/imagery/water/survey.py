@@ -109,8 +109,8 @@ def _surveys(
     grid, reach, settings = masking.grid, masking.reach, voting.job.mask
     own_water = open_user_mask(settings.water, grid) if settings.water else None
     excluded = open_user_mask(settings.exclude, grid) if settings.exclude else None
-    margin, remote = surface_margin(reach, grid.pixel_size), demand(voting).remote
-    recent_from = voting[-1].day - TWO_YEARS
+    margin = surface_margin(reach, grid.pixel_size)
+    recent_from = date(voting[-1].day.year - 1, 1, 1)
     for tile in tiles:
         around = tile.padded(margin + reach.shore_margin)
         wanted = area.read(around)
@@ -120,7 +120,7 @@ def _surveys(
         grow(near, 1, reach.shore_margin)
         voters, water = near.view(bool), own_water.read(around) if own_water else None
         sites = []
-        boxes = (boxes_round(voters[own.within(around)], own, remote=remote) for own in tile.split(TILE))
+        boxes = (boxes_round(voters[own.within(around)], own) for own in tile.split(TILE))
         for box in chain.from_iterable(boxes):
             part = box.padded(margin).within(around)
             own = None if water is None else water[part].copy()
@@ -221,6 +221,7 @@ def _look(
     """One pass's ballot for each pixel of each site."""
     cast = []
     with computing(), PassReader(one_pass, masking) as reader:
+        reader.expect([site.window for site, pixels in zip(sites, undecided, strict=True) if pixels.any()])
         for site, pixels in zip(sites, undecided, strict=True):
             padded, wanted = site.window.padded(reader.halo), np.pad(pixels, reader.halo)
             ballots = np.zeros(padded.shape, "uint8")
