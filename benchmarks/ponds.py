@@ -64,7 +64,9 @@ def simulate(folder, grids, ponds, passes, noise):
         for path in (folder / str(number)).iterdir():
             with rasterio.open(path, "r+", IGNORE_COG_LAYOUT_BREAK="YES") as file:
                 file.crs, file.transform = grid.crs, grid.transform
-        discs = shapely.buffer(shapely.points(grid.x(centres[:, 1]), grid.y(centres[:, 0])), 20 * RADIUS, 4)
+        discs = shapely.buffer(
+            shapely.points(grid.x(centres[:, 1]), grid.y(centres[:, 0])), 20 * RADIUS, quad_segs=4
+        )
         shapes += list(project(discs, grid.crs, "EPSG:4326"))
         outline = grid.outline(Window(0, 0, SIZE, SIZE))
         place = {"proj:shape": grid.shape, "proj:transform": tuple(grid.transform)[:6], "roles": ["data"]}

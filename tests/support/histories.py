@@ -72,10 +72,9 @@ class History:
 
     def unlisted(self):
         day = self.pick_day()
-        if (self.out / "chla.zarr").exists() and day != "2021-06-01":
-            if np.datetime64(day) in cc.open_cube(self.out).time.values:
-                self.dropped += self.items_of(day)
-                self.lake.items = [item for item in self.lake.items if item not in self.dropped]
+        if day != "2021-06-01" and np.datetime64(day) in cc.open_cube(self.out).time.values:
+            self.dropped += self.items_of(day)
+            self.lake.items = [item for item in self.lake.items if item not in self.dropped]
 
     def max_cloud(self):
         self.settings["scenes"]["max_cloud"] = self.pick([5, 20, 50, 95])
