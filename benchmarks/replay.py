@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from harness import check
-from replay_waters import WATERS, draw, seasonal_terms, split, true_percents, us_reservoirs
+from replay_waters import LONG_RECORDS, WATERS, draw, seasonal_terms, split, true_percents, us_reservoirs
 
 import chla_cloud as cc
 
@@ -95,16 +95,16 @@ def in_true_order(model, rows):
     return cc.zone_trends(table, model=model).assign(truth=against_stations(rows, "chla")[1])
 
 
-def held_out_places(folds=3):
+def held_out_places():
     """The places with five years of matchups, each with a general model that has not seen it."""
     from model_general import general_without
 
     table = us_reservoirs()
     years = table.groupby("place").date.agg(lambda dates: dates.dt.year.nunique())
-    places = table.place.value_counts().index.intersection(years.index[years >= 5], sort=False)
-    for fold in range(folds):
-        model = general_without(places[fold::folds].tolist())
-        for place in places[fold::folds]:
+    small = years.index[years >= 5].difference(list(LONG_RECORDS.values())).tolist()
+    for places in (*([place] for place in LONG_RECORDS.values()), small):
+        model = general_without(places)
+        for place in places:
             rows = table[table.place == place]
             yield model, rows.assign(predicted=model.predict(rows))
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from harness import DATA
 from real_tables import TABLES
+from scipy.cluster.hierarchy import fclusterdata
 
 import chla_cloud as cc
 from chla_cloud.job.sensors import SENTINEL_2
@@ -59,8 +60,6 @@ def water_table(name):
         return us_reservoirs().query(f"place == {LONG_RECORDS[name]}").drop(columns="place")
     if name == "Lake Erie":  # its stations have no names, and their positions vary by a few hundred metres
         table = pd.read_csv(TABLES / "erie-s2-l2a/Lake_erie_final.csv")
-        from scipy.cluster.hierarchy import fclusterdata
-
         stations = fclusterdata(table[["Longitude", "Latitude"]], 0.015, "distance")
         return by_name(table).assign(station=stations, date=pd.to_datetime(table.Date), chla=table.Chla)
     table = pd.read_csv(TABLES / "hk-s2-matchups/df_data.csv")
@@ -77,17 +76,18 @@ def halves(table, seed):
     return table[seen].reset_index(drop=True), table[~seen].reset_index(drop=True)
 
 
-def calibrated(seen, unseen, general):
-    model = cc.train(seen, start_from=general)
-    return Split(model, seen, unseen.assign(predicted=model.predict(unseen)))
-
-
 @cache
-def general_model():
-    """One that has seen none of the replayed waters."""
+def general_model(name):
+    """One that has not seen this water."""
     from model_general import general_without
 
-    return general_without(LONG_RECORDS.values())
+    places = [LONG_RECORDS[name]] if name in LONG_RECORDS else []
+    if name == "Lake Erie":
+        table = pd.read_csv(TABLES / "us-reservoirs/sentinel2.csv")
+        places = (
+            table.place[table.lon.between(-83.6, -78.8) & table.lat.between(41.35, 42.95)].unique().tolist()
+        )
+    return general_without(places) if places else cc.load_model("general", sensor="sentinel-2")
 
 
 def split(name, seed):
@@ -98,11 +98,15 @@ def split(name, seed):
         package / "stats/response.py",
         package / "stats/levels.py",
     ]
-    digest = hashlib.sha256(b"".join(map(Path.read_bytes, files)) + general_model().to_bytes()).hexdigest()
+    digest = hashlib.sha256(
+        b"".join(map(Path.read_bytes, files)) + general_model(name).to_bytes()
+    ).hexdigest()
     path = DATA / "replay" / digest[:12] / f"{name} {seed}.pickle"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(pickle.dumps(calibrated(*halves(water_table(name), seed), general_model())))
+        seen, unseen = halves(water_table(name), seed)
+        model = cc.train(seen, start_from=general_model(name))
+        path.write_bytes(pickle.dumps(Split(model, seen, unseen.assign(predicted=model.predict(unseen)))))
     return pickle.loads(path.read_bytes())
 
 

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr
 
 ROUNDS = 30
 LEAST_SPREAD = 0.1  # of the logarithms, for a group in which nearly all are censored
@@ -20,6 +19,8 @@ def fill_censored(logs: np.ndarray, censored: np.ndarray, groups: np.ndarray) ->
     Half the limit, the usual stand-in, is too low where values vary little, and steepens every change.
     `groups` are numbered from 0.
     """
+    from scipy.special import log_ndtr  # mapping loads this module, and needs no SciPy
+
     sizes = np.maximum(np.bincount(groups), 1)
     filled, hidden = logs, np.zeros(len(logs))  # the variance that is left below each limit
     spread = np.ones(len(sizes))

@@ -17,7 +17,7 @@ from chla_cloud.stats.zone_months import ZoneMonths
 LEVEL = 0.05
 MIN_MONTHS = 8  # on each side of a step
 MAX_UNLIKE = 0.25
-ALGAL_PACE = 0.75  # the most that algae change a reflectance, relative to their own change
+BRIGHTENING, DARKENING = 0.75, 0.25  # the most that algae change a reflectance, relative to their own change
 STEP_COLUMNS = ("platform", "baseline", "method")
 
 
@@ -124,36 +124,41 @@ class Checks:
         sensitivity = regress(changes, own, seen)[0]
 
         line = yearly_trend(values)
-        # Algae cannot account for more than all its ups and downs, nor move it faster than they grow.
-        level = np.nansum(np.abs(values), axis=(1, 2)) / np.maximum(seen.sum(axis=1), 1)
-        limit = ALGAL_PACE * level / max((self.response or UNMEASURED).slope, 0.01)
-        limit = np.minimum(limit, np.abs(together) / np.maximum(together * sensitivity, 1e-30))
-        brought = np.clip(self._algal_ratios(rival, together), -limit, limit) * self.slope
+        brought = self._algal_ratios(rival, values, together, sensitivity) * self.slope
         excess = line.slope - np.clip(line.slope, brought.min(axis=0), brought.max(axis=0))
         # The years that were green were bright too, and that is no noise in the excess.
         net = yearly_trend(values - together[:, None, None] * logs)._replace(slope=excess)
         span = (seen.shape[1] - seen[:, ::-1].argmax(axis=1) - seen.argmax(axis=1)) / 12
-        real = (net.p_value < LEVEL / len(RIVAL_CAUSES)) & (np.abs(excess) * span >= rival.least)
+        real = (net.p_value < LEVEL / len(RIVAL_CAUSES)) & (np.abs(line.slope) * span >= rival.least)
 
         # The most that it can move the map is as if all the map's ups and downs were its doing.
         steepest = np.linalg.norm(changes, axis=1) / np.maximum(np.linalg.norm(own, axis=1), 1e-9)
-        enough = steepest * np.abs(excess) >= np.where(self.stable, self.margin, np.abs(self.slope)) / 2
+        enough = steepest * np.abs(excess) >= np.where(self.stable, self.margin, np.abs(self.slope)) / 3
         for zone in np.flatnonzero(self.ran[rival.cause] & real & enough):
             beyond = "by more than Chl-a accounts for" if rival.moved_by_algae else "too"
             effect = "may hide a trend" if self.stable[zone] else "may explain the trend"
             yield Doubt(zone, rival.cause, f"{rival.name} changed {beyond}, and {effect}")
 
-    def _algal_ratios(self, rival: RivalCause, together: np.ndarray) -> list[np.ndarray]:
-        """What algae alone may add to it for a mapped change of 1, by the record and by the matchups."""
+    def _algal_ratios(
+        self, rival: RivalCause, values: np.ndarray, together: np.ndarray, sensitivity: np.ndarray
+    ) -> np.ndarray:
+        """(estimate, zone): what algae alone may add to it for a mapped change of 1, from nothing upwards."""
         response, none = self.response or UNMEASURED, np.zeros_like(together)
         if not rival.moved_by_algae or not response.follows_change:
-            return [none]
+            return none[None]
         # The model's noise makes the record's own ratio read low, by the square of its correlation.
-        ratios = [none, together / max(response.correlation, 0.5) ** 2]
+        ratios = [together / max(response.correlation, 0.5) ** 2]
         if rival.column in response.bands:
-            measured, error = response.bands[rival.column], response.band_errors[rival.column]
-            ratios += [none + (measured + way * error) / response.slope for way in (-1, 1)]
-        return ratios
+            # The record's ups and downs may be the rival's own doing, so it must not stray far from the matchups.
+            measured = response.bands[rival.column] / response.slope
+            error = response.band_errors[rival.column] / response.slope
+            ratios = [np.clip(ratios[0], measured - 3 * error, measured + 3 * error)]
+            ratios += [none + measured - error, none + measured + error]
+        # Algae cannot account for more than all its ups and downs, nor move it as fast as they grow.
+        whole = np.abs(together) / np.maximum(together * sensitivity, 1e-30)
+        level = pd.DataFrame(values.reshape(len(values), -1)).median(axis=1).abs().to_numpy() / response.slope
+        least, most = -np.minimum(whole, DARKENING * level), np.minimum(whole, BRIGHTENING * level)
+        return np.clip([none, *ratios], least, most)
 
     def unlike_training(self) -> Iterator[Doubt]:
         by_month = self.months.mean(self.days.unlike_training)

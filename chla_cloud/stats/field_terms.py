@@ -11,7 +11,8 @@ from chla_cloud.stats.response import Response
 # For a model that was never tested: responses on real water run from about 0.15 to 1.
 UNMEASURED = Response(slope=0.5, spread=0.28, correlation=0.7)
 USUAL_RATE = 0.06  # the root mean square of the trends in long field records, in logarithms a year
-MOST_SAMPLE_NOISE = 0.4  # of the variance of the samples' changes
+LABORATORY_NOISE = 0.1  # of a sample's logarithm; it may be twice that
+MOST_SAMPLE_NOISE = 0.4  # of the variance of the samples' changes, with patchiness and the days to the image
 HALF_TRUSTED = 0.5  # the relative error of a response by which a rate is only half corrected
 POWER = 0.8
 RATES = ("slope", "slope_low", "slope_high", "percent_per_year", "percent_low", "percent_high")
@@ -36,14 +37,18 @@ def log_change(percent: np.ndarray) -> np.ndarray:
     return np.log1p(np.maximum(percent, -99.9) / 100)
 
 
-def response_range(response: Response, alpha: float = 0.05) -> tuple[float, float]:
-    """The least and the most that the response to a lasting change may be.
+def response_range(response: Response, alpha: float = 0.05) -> tuple[float, float, float]:
+    """The likeliest response to a lasting change, and the least and the most that it may be.
 
     Noise in the samples makes the measured slope read low, by no more than the correlation leaves room for.
     """
+    laboratory = (LABORATORY_NOISE / response.variation) ** 2 if response.variation else 0
+    likeliest, noiseless = (
+        response.slope / max(response.correlation**2, 1 - share)
+        for share in (laboratory, max(4 * laboratory, MOST_SAMPLE_NOISE))
+    )
     reach = NormalDist().inv_cdf(1 - alpha / 2) * response.relative_error
-    noiseless = response.slope / max(response.correlation**2, 1 - MOST_SAMPLE_NOISE)
-    return response.slope * math.exp(-reach), noiseless * (1 + reach)
+    return min(likeliest, max(response.slope, 1)), response.slope * math.exp(-reach), noiseless * (1 + reach)
 
 
 def field_change(
@@ -58,11 +63,11 @@ def field_change(
     """
     if not response.follows_change:
         return Estimate(*(np.full_like(part, np.nan) for part in mapped))
-    least, most = response_range(response, alpha)
-    low = _lower_ratio(mapped.value, mapped.low, response.slope, least, most)
-    high = -_lower_ratio(-mapped.value, -mapped.high, response.slope, least, most)
-    divided = mapped.value / response.slope
-    noise = ((mapped.high - mapped.low) / (2 * NormalDist().inv_cdf(1 - alpha / 2) * response.slope)) ** 2
+    likeliest, least, most = response_range(response, alpha)
+    low = _lower_ratio(mapped.value, mapped.low, likeliest, least, most)
+    high = -_lower_ratio(-mapped.value, -mapped.high, likeliest, least, most)
+    divided = mapped.value / likeliest
+    noise = ((mapped.high - mapped.low) / (2 * NormalDist().inv_cdf(1 - alpha / 2) * likeliest)) ** 2
     signal = usual**2 + np.maximum(divided**2 - noise, 0) / 2
     trust = signal / (signal + noise) / (1 + (response.relative_error / HALF_TRUSTED) ** 2)
     return Estimate(np.clip(mapped.value + trust * (divided - mapped.value), low, high), low, high)

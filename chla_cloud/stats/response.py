@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from chla_cloud.stats.censoring import fill_censored
 
@@ -29,6 +28,8 @@ class Response:
         The standard deviation of the slope between waters, if it was not measured over time in this one.
     correlation
         Of those changes. A low one leaves room for noise in the samples, which makes `slope` read low.
+    variation
+        The standard deviation of the measured changes, in logarithms; 0 if unknown.
     dates, samples, places
         What it was measured on.
     bands, band_errors
@@ -40,6 +41,7 @@ class Response:
     error: float = 0.0
     spread: float = 0.0
     correlation: float = 1.0
+    variation: float = 0.0
     dates: int = 0
     samples: int = 0
     places: int = 1
@@ -49,6 +51,8 @@ class Response:
     @property
     def follows_change(self) -> bool:
         """Whether the slope is above zero, with 95% confidence."""
+        from scipy.special import stdtrit  # mapping loads this module, and needs no SciPy
+
         return bool(self.slope > stdtrit(max(self.dates - 2, MIN_DATES - 2), 0.95) * self.error)
 
     @property
@@ -102,6 +106,7 @@ def general_response(held_out: pd.DataFrame) -> Response | None:
         error=error,
         spread=spread,
         correlation=float(np.average([own.correlation for own in found], weights=dates)),
+        variation=float(np.average([own.variation for own in found], weights=dates)),
         dates=int(dates.sum()),
         samples=sum(own.samples for own in found),
         places=len(found),
@@ -159,6 +164,7 @@ def _regressed(changes: pd.DataFrame, dates: np.ndarray, fitted: int) -> Respons
         slope=slope,
         error=error,
         correlation=float(np.clip(correlation, -1, 1)),
+        variation=float(measured.std()),
         dates=count,
         samples=len(changes),
         bands=slopes,

@@ -100,7 +100,7 @@ def zone_trends(
     standing = Standing.of(model) if model else carried_standing(table)
     samples = carried_samples(table) if samples is None else samples
     response, months = (standing.response or UNMEASURED, standing.months) if standing else (None, MONTHS)
-    test = ZoneTest(method, step, alpha, min_years, stable, seasons)
+    test = ZoneTest(method, step, alpha, min_years, stable, classes[0], seasons)
 
     zones, names = pd.factorize(table.zone, use_na_sentinel=False)
     satellite, findings = _satellite(table, zones, len(names), test, response, months)
@@ -196,11 +196,14 @@ def _finding(zone: Any, test: ZoneTest) -> Finding:
     elif within:
         return Finding("stable", f"{figures}, within {test.stable:g}%", rests_on="satellite")
 
-    if zone.p_value < test.alpha and zone.q_value < max(MAX_Q, test.alpha):
+    changes = zone.p_value < test.alpha and abs(zone.percent_per_year) >= test.least_change
+    if changes and zone.q_value < max(MAX_Q, test.alpha):
         return Finding("rising" if zone.percent_per_year > 0 else "falling", figures, rests_on="satellite")
     if within:
         return Finding("inconclusive", figures, Cause.SEASON)
-    if zone.p_value < test.alpha:
+    if zone.p_value < test.alpha and not changes:
+        return Finding("inconclusive", f"{figures}, which may be too slight to matter", Cause.NOISE)
+    if changes:
         return Finding(
             "inconclusive", f"{figures}, which among so many zones may be chance", Cause.MANY_ZONES
         )

@@ -27,7 +27,8 @@ class ZoneTest:
     step: str
     alpha: float
     min_years: int
-    stable: float
+    stable: float  # % a year
+    least_change: float  # % a year, for rising or falling
     seasons: Mapping[str, Sequence[int]]
 
     def by_years(self, logs: np.ndarray, months: Sequence[int], kept: np.ndarray | float = 1) -> pd.DataFrame:
