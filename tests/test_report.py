@@ -2,11 +2,15 @@ import html
 import re
 import shutil
 
+import geopandas
+import numpy as np
 import pandas as pd
 import pytest
-from support.lake import chla, snapshot
+import shapely
+from support.lake import chla, paint, snapshot
 
 import chla_cloud as cc
+from chla_cloud.imagery.grid import Window
 from chla_cloud.report import picture
 from chla_cloud.report.wording import signed
 from chla_cloud.report.zone_summaries import CAUSES, ZoneSummary, headline, main_zones
@@ -142,3 +146,36 @@ def test_the_report_is_redone_only_when_its_inputs_change(lake):
     shutil.rmtree(lake.folder / "a")  # a report can be made when the imagery is long gone
     cc.write_report(lake.job(bloom=3))
     assert cc.status(lake.job(bloom=3))["report"] == "done"
+
+
+def test_stations_transects_and_zones_far_away_are_reported(lake):
+    for day in ("2021-01-01", "2021-07-01"):
+        lake.add(day)
+    water = lake.grid.outline(Window(10, 20, 50, 70))
+    west, south, east, north = water.bounds
+    shapes = {
+        "NA": water,
+        "001": water.centroid,
+        "transect": shapely.LineString([(west, south), (east, north)]),
+        "bow tie": shapely.Polygon([(west, south), (east, north), (west, north), (east, south)]),
+        "both": shapely.GeometryCollection(
+            [shapely.MultiPolygon([water.buffer(-1e-3)]), shapely.Point(west, south)]
+        ),
+        "other side of the globe": shapely.box(-90, 0, -85, 1),
+    }
+    frame = geopandas.GeoDataFrame({"name": list(shapes)}, geometry=list(shapes.values()), crs=4326)
+    frame.to_file(lake.folder / "zones.geojson")
+    cc.run(job := lake.job(zones="zones.geojson", fill=True))
+    first_screen = text_of(job.output / "report.html").partition("Explore")[0]
+    assert first_screen.count("Chl-a averages") == 5
+    assert "other side of the globe No water was seen clear." in first_screen
+    assert "NA" in [text.get_text() for text in cc.plot(job).axes[0].texts]
+
+
+def test_a_report_of_nothing_but_cloud_says_so(lake):
+    lake.add("2021-01-01")
+    lake.add("2022-01-01", paint(lake.scene(), np.s_[:], "cloud"))
+    cc.map(lake.job())
+    job = lake.job(dates=["2022", "2022"])
+    assert "No water was seen clear." in text_of(cc.write_report(job))
+    assert (cc.export(job) / "summary_mean.tif").exists()

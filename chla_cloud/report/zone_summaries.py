@@ -8,7 +8,7 @@ from math import isfinite, nan
 import pandas as pd
 
 from chla_cloud.job.zones import WHOLE_AREA
-from chla_cloud.report.wording import capitalised, counted, day, figure, listed, percent, signed
+from chla_cloud.report.wording import capitalised, counted, day, figure, listed, months, percent, signed
 from chla_cloud.stats.checks import Cause
 from chla_cloud.store.result_reader import Results
 
@@ -135,6 +135,8 @@ def summarise_zones(results: Results) -> list[ZoneSummary]:
     table = table.assign(
         name=table.index, latest=latest["mean"], latest_day=latest.time.map(day), dates=seen.size()
     )
+    seasons = {name: f"{name} ({months(numbers)})" for name, numbers in results.settings.seasons.items()}
+    table["moving_season"] = table.moving_season.map(lambda name: seasons.get(name, name))
     words = [field.name for field in fields(ZoneSummary) if field.type is str]
     table = table.filter([field.name for field in fields(ZoneSummary)])
     table = table.fillna(dict.fromkeys(words, "") | {"dates": 0})

@@ -82,7 +82,8 @@ def test_the_map_and_the_series_are_read_by_keyboard_and_by_touch(lake):
     for day in ("2021-01-01", "2021-02-01"):
         lake.add(day, lake.scene(np.where(np.arange(80) < 44, 3.0, 30.0)))
     cc.run(job := lake.job())
-    mean, series = xr.open_zarr(job.output / "summary.zarr")["mean"], pd.read_csv(job.output / "zones.csv")
+    mean = xr.open_zarr(job.output / "summary.zarr")["mean"].load()
+    series = pd.read_csv(job.output / "zones.csv")
 
     def reading():
         return float(page.inner_text("#reading").split()[0])
