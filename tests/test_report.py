@@ -161,7 +161,7 @@ def test_stations_transects_and_zones_far_away_are_reported(lake):
         "both": shapely.GeometryCollection(
             [shapely.MultiPolygon([water.buffer(-1e-3)]), shapely.Point(west, south)]
         ),
-        "other side of the globe": shapely.box(-90, 0, -85, 1),
+        "other side of the globe": shapely.box(-60, 0, -55, 1),
     }
     frame = geopandas.GeoDataFrame({"name": list(shapes)}, geometry=list(shapes.values()), crs=4326)
     frame.to_file(lake.folder / "zones.geojson")
@@ -174,7 +174,7 @@ def test_stations_transects_and_zones_far_away_are_reported(lake):
 
 def test_a_report_of_nothing_but_cloud_says_so(lake):
     lake.add("2021-01-01")
-    lake.add("2022-01-01", paint(lake.scene(), np.s_[:], "cloud"))
+    lake.add("2022-01-01", paint(lake.scene(), np.s_[:], "cloud"), **{"eo:cloud_cover": 50})
     cc.map(lake.job())
     job = lake.job(dates=["2022", "2022"])
     assert "No water was seen clear." in text_of(cc.write_report(job))

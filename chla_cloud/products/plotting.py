@@ -16,7 +16,7 @@ from chla_cloud.report import colours
 from chla_cloud.report.accuracy import SAMPLE_FIGURES, sample_figures
 from chla_cloud.report.atlas import Atlas
 from chla_cloud.report.charts import draw_series
-from chla_cloud.report.layers import CHLA_UNIT, MapLayer, reasons_for_no_value, trend_layer
+from chla_cloud.report.layers import CHLA_UNIT, MapLayer, Mark, reasons_for_no_value, trend_layer
 from chla_cloud.report.maps import MapFrame, draw_map
 from chla_cloud.report.page import result_figures
 from chla_cloud.report.picture import Picture
@@ -129,9 +129,8 @@ def _plot_own_values(source: xr.Dataset | xr.DataArray) -> Picture:
     )
     titles = np.atleast_1d(labels.dt.strftime("%Y-%m-%d") if labels.dtype.kind == "M" else labels)
     scale, panels = colours.chla_scale(values.values), values.values.reshape(len(titles), -1)
-    if flags is None:
-        marks = [{} for _ in panels]
-    else:
+    marks: list[dict[Mark, np.ndarray]] = [{} for _ in panels]
+    if flags is not None:
         marks = [reasons_for_no_value(own) for own in _thinned(flags).values.reshape(panels.shape)]
     layers = [
         MapLayer(str(title), panel, scale, CHLA_UNIT, own)

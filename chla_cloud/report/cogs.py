@@ -99,7 +99,7 @@ class CogWriter(ExitStack):
 
     def _directories(self, tags: dict[int, Tag], first_tile: int, is_big: bool) -> bytes:
         """The file's start: a directory for the image and each overview, then the tags too long to be in them."""
-        directories = []
+        directories: list[dict[int, Tag]] = []
         for level in reversed(self.levels):
             own = tags.copy()
             if level is not self.levels[0]:

@@ -25,6 +25,7 @@ from chla_cloud.stats.geography import Geography
 FILLED = "#ff7f0e"  # shows on the darkest green too
 BETWEEN_SPECKS = "#c9cdd1"  # pale colours would vanish on white
 NAMED_ZONES = 12  # the largest
+NAME_LETTERS = 28
 SPECKS = 0.02  # water that covers less of a picture is drawn larger, so that each lake can be seen
 LEFT, GAP, TICKS, PANEL_TITLE, BAR, KEY_ROW, TALLEST = 0.72, 0.1, 0.3, 0.26, 0.66, 0.21, 6.2  # inches
 LABEL_BOX = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "boxstyle": "round,pad=0.2"}
@@ -33,6 +34,8 @@ LABEL_BOX = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "boxstyle"
 def zones_on_grid(zones: Mapping[str, shapely.Geometry], geography: Geography) -> pd.Series:
     transformer = pyproj.Transformer.from_crs(4326, geography.crs, always_xy=True, force_over=True)
     shapes = shapely.transform(list(zones.values()), transformer.transform, interleaved=False)
+    # A quarter of the globe away, a UTM zone has no coordinates.
+    shapes = shapely.transform(shapes, lambda points: np.nan_to_num(points, posinf=1e9, neginf=-1e9))
     if geography.crs.is_geographic and geography.x.max() > 180:
         is_west = shapely.bounds(shapes)[:, 2] < geography.x.min()
         shapes[is_west] = shapely.transform(shapes[is_west], lambda points: points + np.array([360, 0]))
@@ -89,10 +92,14 @@ class MapFrame:
     def large_zones(self) -> pd.Series:
         """Those whose outline would not hide their water, the largest first."""
         zones = self.zones.drop(WHOLE_AREA, errors="ignore")
+        left, right, bottom, top = self.extent
+        zones = zones[
+            shapely.intersects(shapely.envelope(zones.to_numpy()), shapely.box(left, bottom, right, top))
+        ]
         if len(zones) <= NAMED_ZONES:
             return zones
         sizes = pd.Series(shapely.length(shapely.envelope(zones.to_numpy())), zones.index)
-        return zones[sizes[sizes > 0.08 * abs(self.extent[1] - self.extent[0])].nlargest(500).index]
+        return zones[sizes[sizes > 0.08 * abs(right - left)].nlargest(500).index]
 
     @cached_property
     def outlines(self) -> list[np.ndarray]:
@@ -104,7 +111,7 @@ class MapFrame:
     @cached_property
     def graticule(self) -> list[tuple[np.ndarray, list[str]]]:
         """Round longitudes along the lower edge and latitudes along the left: their places and their labels."""
-        x, y = np.linspace(*sorted(self.extent[:2]), 20), np.linspace(*sorted(self.extent[2:]), 20)
+        x, y = (np.linspace(min(edges), max(edges), 20) for edges in (self.extent[:2], self.extent[2:]))
         to_degrees = pyproj.Transformer.from_crs(self.geography.crs, 4326, always_xy=True, force_over=True)
         longitudes = to_degrees.transform(x, np.full_like(x, y[0]))[0]
         latitudes = to_degrees.transform(np.full_like(y, x[0]), y)[1]
@@ -215,8 +222,7 @@ def _name_zones(axes: Axes, frame: MapFrame, inches: float) -> None:
     taken: list[shapely.Geometry] = []
     for name, zone in frame.large_zones.head(NAMED_ZONES).items():
         shown = shapely.make_valid(zone).intersection(view)
-        label = textwrap.shorten(str(name), 28, placeholder="…")
-        label = label if len(label) > 1 or len(str(name)) == 1 else f"{str(name)[:27]}…"
+        label = name if len(name) <= NAME_LETTERS else f"{name[: NAME_LETTERS - 1]}…"
         if shown.is_empty:
             continue
         x, y = shown.representative_point().coords[0]

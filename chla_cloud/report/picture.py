@@ -23,7 +23,8 @@ class Picture(Figure):
         """`height` is the room below the title and the caption, in inches."""
         lines = textwrap.wrap(caption, int(CAPTION_LETTERS_AN_INCH * width))
         whole = height + 0.42 + 0.16 * len(lines)
-        figure = cls(figsize=(width, whole), layout="none")
+        figure = cls(figsize=(width, whole))
+        figure.set_layout_engine("none")
         left = MARGIN / width
         figure.suptitle(
             title,

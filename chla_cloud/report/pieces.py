@@ -1,7 +1,7 @@
 """A stored raster as the rectangles that hold its values, for the exports."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
@@ -26,7 +26,7 @@ Piece = tuple[Window, np.ndarray]
 class Pieces(NamedTuple):
     regions: list[Window]
     read: Callable[[Window, slice], Iterator[Piece]]  # a region, at some steps of the first of several axes
-    fill: np.generic  # what the raster holds outside its pieces
+    fill: Any  # a NumPy scalar: what the raster holds outside its pieces
     cell: int  # the side of a chunk that wastes little on land
     steps: int | None = None  # of the first axis, to read at a time; None for all
 

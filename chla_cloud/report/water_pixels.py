@@ -58,7 +58,7 @@ class WaterPixels:
             self._is_land[top : top + sampled.shape[0], left : left + sampled.shape[1]] = sampled > 0
             for block in tile.split(BLOCK):
                 is_wet = surface[block.within(tile)] >= Surface.shore.value
-                if wet := np.count_nonzero(is_wet):
+                if wet := int(np.count_nonzero(is_wet)):
                     self.windows.append(_bounds(is_wet).shifted(block.top, block.left))
                     count += wet
         self.is_scattered = len(self.windows) > 4 and count < SCATTERED * len(self.windows) * BLOCK**2

@@ -92,11 +92,11 @@ def test_the_map_and_the_series_are_read_by_keyboard_and_by_touch(lake):
         page.locator("#map").press("Shift")
         assert reading() == pytest.approx(mean[30, 40].item(), rel=0.05)
         page.keyboard.press("Shift+ArrowRight")
-        page.wait_for_function(f"() => parseFloat(byId('reading').textContent) > {2 * reading()}")
+        page.wait_for_function(f"() => parseFloat(byId('reading').textContent) > {2 * mean[30, 40].item()}")
         assert reading() == pytest.approx(mean[30, 60].item(), rel=0.05)
         page.wait_for_timeout(500)
         page.touchscreen.tap(*screen_place(page, 30, 25))
-        page.wait_for_function(f"() => parseFloat(byId('reading').textContent) < {reading() / 2}")
+        page.wait_for_function(f"() => parseFloat(byId('reading').textContent) < {mean[30, 60].item() / 2}")
         assert page.locator("#cursor").is_visible()
 
         page.locator("#series").press("Home")
