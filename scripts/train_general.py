@@ -50,8 +50,8 @@ SMOOTH_SHARE = (
     0.3  # of the trees' target that comes from a smooth fit, which carries over to new water better
 )
 SAME_WATER = 0.1  # degrees; spectra this near a held-out station are held out with it
-INTERVAL_SAMPLES = 20  # a place with so many has its own say in the interval
-INTERVAL_PLACES = 0.85  # each end of the interval reaches as far as this share of those places need
+INTERVAL_SAMPLES = 30  # a place with so many has its own say in the interval
+INTERVAL_PLACES = 0.9  # each end of the interval reaches as far as this share of those places need
 
 
 @dataclass(frozen=True)
