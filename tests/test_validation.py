@@ -68,8 +68,8 @@ def test_the_guesses_by_hand():
 def test_a_model_from_other_water_claims_nothing_and_keeps_its_digest(model):
     at_home, away = model.applied_to(HERE), model.applied_to(ELSEWHERE)
     assert (at_home.accuracy, at_home.caution, at_home.response) == (model.accuracy, "", model.response)
-    assert away.accuracy.startswith("The svr model has not been validated on this water. Elsewhere")
-    assert not (away.calibrated or away.local_validation or away.response or away.levels)
+    assert away.accuracy.startswith("The model has not been validated on this water. Elsewhere")
+    assert not (away.calibrated or away.local_validation or away.interval or away.response or away.levels)
     assert "other water" in away.caution
     assert away.digest == at_home.digest == model.digest
 

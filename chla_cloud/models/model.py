@@ -99,7 +99,7 @@ class Model:
         ----------
         area : shapely.Geometry or None
             In longitude and latitude. If the model's stations all lie elsewhere, it counts as
-            uncalibrated, and claims no accuracy, response or levels of its own there.
+            uncalibrated, and claims no accuracy, interval, response or levels of its own there.
         independent : Validation, optional
             Its errors on samples of that water which it was not trained on. From five samples on,
             `accuracy` and `caution` go by these.
@@ -112,6 +112,7 @@ class Model:
                 changes |= {
                     "is_from_other_water": True,
                     "calibrated": False,
+                    "interval": None,
                     "response": None,
                     "levels": None,
                 }
@@ -135,37 +136,52 @@ class Model:
         """The test that speaks for the user's water: on independent samples, else its own. It may be empty."""
         if self.independent.n >= FEW_NEW_SAMPLES:
             return self.independent
-        is_elsewhere = self.is_from_other_water or ((self.validation.places or 1) > 1 and not self.calibrated)
-        return Validation() if is_elsewhere else self.validation
+        return Validation() if self.is_from_other_water or self.is_general else self.validation
+
+    @property
+    def is_general(self) -> bool:
+        """Whether it was made for any water, and tested on many."""
+        return not self.calibrated and not self.is_from_other_water and (self.validation.places or 1) > 1
 
     @property
     def accuracy(self) -> str:
         """Where and on how many dates it was tested, how it did, and against which guess."""
-        local, sentences = self.local_validation, []
-        if not local:
-            sentences.append(f"The {self.kind} model has not been validated on this water.")
-            if self.validation:
-                sentences.append(
-                    f"Elsewhere, on {self.validation.scope}, it was typically off by "
-                    f"{self.validation.mdsa:.0f}%, which says little about this water."
-                )
-        elif local is self.independent:
-            sentences.append(f"The {self.kind} model was checked against independent samples. {local}")
+        local, name = self.local_validation, "The general model" if self.is_general else "The model"
+        if local is self.independent:
+            sentences = [f"{name} was checked against independent samples.", str(local)]
             if abs(local.bias) > GROSS_BIAS:
                 sentences.append(_bias_in_words(local))
-        else:
-            source = f" was trained on {self.samples:,} samples" if self.calibrated and self.samples else None
-            sentences.append(f"The {self.kind} model{source or ' was not fitted to the samples'}. {local}")
-            if self.interval:
-                sentences.append(
-                    "90% of them lay between {:.2f} and {:.2f} times its value.".format(*self.interval)
-                )
-        if self.independent and local is not self.independent:
+            return " ".join(sentences)
+        sentences = self._own_test_in_words() if local else self._other_test_in_words(name)
+        if self.independent:
             sentences.append(
                 f"On {self.independent.scope}, which it had not seen and which are too few to judge by, "
                 f"it is off by {self.independent.mdsa:.0f}%."
             )
         return " ".join(sentences)
+
+    def _own_test_in_words(self) -> list[str]:
+        source = f"was trained on {self.samples:,} samples" if self.samples else "was trained on samples"
+        sentences = [
+            f"The model {source if self.calibrated else 'is a published formula'}.",
+            str(self.validation),
+        ]
+        if self.interval:
+            sentences.append(
+                "90% of the samples lay between {:.2f} and {:.2f} times its value.".format(*self.interval)
+            )
+        if not self.validation.bounds:
+            sentences.append("These figures hold only for the water that those samples came from.")
+        return sentences
+
+    def _other_test_in_words(self, name: str) -> list[str]:
+        sentences = [f"{name} has not been validated on this water."]
+        if self.validation:
+            sentences.append(
+                f"Elsewhere, on {self.validation.scope}, it was typically off by "
+                f"{self.validation.mdsa:.0f}%, which says little about this water."
+            )
+        return sentences
 
     @property
     def sensor(self) -> str:

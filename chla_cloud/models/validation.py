@@ -151,9 +151,9 @@ class Validation(dict[str, Any]):
     def __str__(self) -> str:
         if not self:
             return "It has not been tested on samples."
-        how = (
-            "none of which it had seen" if self.held_out == NEW_SAMPLES else f"with {self.held_out}s held out"
-        )
+        how = f"with each {self.held_out} left out of the fit in turn"
+        if self.held_out == NEW_SAMPLES:
+            how = "none of which it had seen"
         words = f"Tested on {self.scope}, {how}, it is typically off by {self.mdsa:.0f}%."
         if self.baseline_mdsa is None:
             return f"{words} That is too few to compare it with a guess made without the satellite."
