@@ -59,12 +59,19 @@ for interface, (given, ours, theirs) in inputs.items():
         "xarray + flox",
         timed(lambda: peers.seasons(theirs).compute()),
     )
+    values_alone = ours.reset_coords(drop=True).rio.write_crs(ours.rio.crs)  # as the peer has them
     for name, frame in zones.items():
+        record(
+            "zones with their circumstances",
+            interface,
+            f"{given}, {name}",
+            timed(lambda: cc.zonal(ours, frame)),
+        )
         record(
             "zones",
             interface,
             f"{given}, {name}",
-            timed(lambda: cc.zonal(ours, frame)),
+            timed(lambda: cc.zonal(values_alone, frame)),
             "rasterio + flox",
             timed(lambda: peers.zonal(theirs, frame).compute().to_dataframe()),
         )
@@ -73,6 +80,7 @@ script = Path(peers.__file__)
 for name, frame in zones.items():
     frame.to_file(DATA / "zones.geojson")
     job = write_job(archive, area, model, output, zones=DATA / "zones.geojson", **settings)
+    shutil.rmtree(output / "monthly.zarr", ignore_errors=True)
     given, peer = (
         f"640² × 200 dates, {name}",
         time_process(script, "analyse", output, DATA / "zones.geojson").seconds,
@@ -97,6 +105,6 @@ record(
 with dask_cluster(2) as (address, _):
     job = write_job(archive, area, model, output, zones=DATA / "zones.geojson", cluster=address, **settings)
     for _ in range(2):  # the first time, the workers load their libraries
-        shutil.rmtree(output / "trend.zarr")
+        shutil.rmtree(output / "monthly.zarr")
         seconds = time_process("-m", "chla_cloud", "analyse", job).seconds
     record("analyse", "cluster", given, seconds, "xarray + flox + skyborn, on threads", peer)

@@ -70,7 +70,8 @@ def trend(chla, method):
 
 def observed(output, days=32, pixels=256):
     cube = xr.open_zarr(output / "chla.zarr", chunks=None, decode_coords="all")
-    cube = cube.isel(time=cube.observed.values).drop_vars(["platform", "baseline", "item_ids", "scaling"])
+    cube = cube.isel(time=cube.observed.values)
+    cube = cube.drop_vars([name for name, values in cube.variables.items() if values.dtype.kind in "OT"])
     return cube.drop_encoding().chunk(time=days, y=pixels, x=pixels).rio.write_crs(cube.rio.crs)
 
 

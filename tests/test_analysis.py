@@ -120,3 +120,26 @@ def test_hong_kongs_zones(real_data):
     table = cc.zonal(longitudes, path)
     assert table.zone.tolist() == zones.Name.tolist()
     np.testing.assert_allclose(table["mean"], zones.centroid.to_crs(4326).x, atol=0.005)
+
+
+def test_zones_far_round_the_globe_hold_nothing():
+    boxes = [(20, 0, 30, 1), (-70, -30, -60, 30), (-180, -90, 180, 90)]
+    zones = geopandas.GeoDataFrame(geometry=[shapely.box(*box) for box in boxes], crs=4326)
+    assert cc.zonal(bay(1), zones).valid_fraction.tolist() == [0, 0, 1]
+
+
+def test_stations_and_transects_take_their_pixels():
+    shapes = [
+        shapely.Point(200_203, 2_469_902),
+        shapely.LineString([(200_003, 2_469_995), (200_095, 2_469_995)]),
+    ]
+    table = cc.zonal(bay(1), geopandas.GeoDataFrame(geometry=shapes, crs=32650))
+    np.testing.assert_allclose(table[["min", "max"]], bay(1).values[0, 0, [[9, 11], [0, 5]]], rtol=1e-6)
+
+
+def test_one_date_of_a_plain_array_counts_all_the_zone():
+    day = bay()[0].where(bay().x < 202_000)
+    (zone,) = cc.zonal(
+        day, geopandas.GeoDataFrame(geometry=[shapely.box(199e3, 2469e3, 207e3, 2471e3)], crs=32650)
+    ).itertuples()
+    assert (zone.valid_fraction, zone.mean) == pytest.approx((1 / 3, day.mean().item()), rel=1e-3)

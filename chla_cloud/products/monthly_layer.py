@@ -157,7 +157,7 @@ class MonthlyLayer:
         for month, passes in zip(due, read, strict=True):
             part.months.set_month(month, passes, self.levels)
             by_month[month] = zones.add_up(passes)
-            if passes.circumstances:
+            if passes.circumstances and region.is_water is not None:
                 by_month[month][FLAG_COUNTS] = count_flags(passes.circumstances.flags, region.is_water)
         sums = one_after_another([by_month[month] for month in sorted(by_month)])
         return Part(part.months, year.versions, sums, np.repeat(np.arange(12), list(map(len, year.days))))

@@ -42,7 +42,7 @@ class Region(Protocol):
         """Those that are known to be water, if the record has a mask."""
 
     def passes(self, groups: Sequence[np.ndarray], bloom: float) -> Iterator[Passes]:
-        """For each group of days. Days are counted in order of date."""
+        """For each run of days. Days are counted in order of date."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Record:
         return Pixels.all_of(window)
 
     def region(self, window: Slices) -> Region | None:
-        """None if it has no values."""
+        """None if it has no water."""
         return array_region(self.values[:, *window], self.pixels(window), self.coordinates.indexes["time"])
 
 
@@ -83,14 +83,16 @@ class ArrayRegion:
     is_water: None = None
 
     def passes(self, groups: Sequence[np.ndarray], bloom: float) -> Iterator[Passes]:
-        return (field_passes(self.series[days], None, bloom) for days in groups)
+        return (field_passes(self.series[days[0] : days[-1] + 1], None, bloom) for days in groups)
 
 
 def array_region(block: Any, pixels: Pixels, dates: pd.DatetimeIndex) -> ArrayRegion | None:
     series = np.asarray(block, "float32").reshape(len(dates), -1)
     if not dates.is_monotonic_increasing:
         series = series[np.argsort(dates, kind="stable")]
-    return ArrayRegion(pixels, series) if np.isfinite(series).any() else None
+    # On a single date, a window without values may be water under cloud.
+    is_land = len(dates) > 1 and not any(np.isfinite(day).any() for day in series)
+    return None if is_land else ArrayRegion(pixels, series)
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,8 @@ class Claims:
     def from_dict(cls, stored: dict[str, Any]) -> "Claims":
         levels = Levels(**stored["levels"]) if stored["levels"] else None
         response = Response(**stored["response"]) if stored["response"] else None
-        return cls(**stored | {"levels": levels, "response": response, "months": tuple(stored["months"])})
+        words = stored["caution"], stored["accuracy"]
+        return cls(levels, response, tuple(stored["months"]), *words, stored["evidence"])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,6 @@
 """Putting staged results in place, and noticing when a file of them has since changed."""
 
 import json
-from collections import Counter
 from dataclasses import asdict
 
 from chla_cloud.job.job import AnalysisSettings
@@ -10,8 +9,8 @@ from chla_cloud.products.monthly_layer import MONTHLY, ZONE_SUMS
 from chla_cloud.products.records import CubeRecord
 from chla_cloud.products.results import Staged
 from chla_cloud.stats.evidence import SAMPLE_COLUMNS
-from chla_cloud.store.csv_files import csv_bytes
-from chla_cloud.store.geopackage import geopackage_bytes
+from chla_cloud.store.csv_files import write_csv
+from chla_cloud.store.geopackage import write_geopackage
 from chla_cloud.store.journal import Step
 from chla_cloud.store.output import Output
 from chla_cloud.store.ownership import STATE, fingerprints
@@ -24,6 +23,7 @@ GEOPACKAGE, MAPS = "zones.gpkg", "maps"
 CSV_FILES = {"zone_days": ZONE_DAYS, "zone_trends": ZONE_TRENDS, "class_areas": CLASS_AREAS, "masks": MASKED}
 STATISTICS = (TREND, SEASONS, SUMMARY)
 NAMES = (*STATISTICS, MONTHLY, *CSV_FILES.values(), GEOPACKAGE, MAPS)
+USERS_TABLES = "tables"  # in the stage
 INVENTORY = f"{STATE}/result-files.json"
 
 
@@ -42,7 +42,8 @@ def publish_results(staged: Staged, digest: str, output: Output) -> None:
     output.claim(NAMES)
     _publish_layer(staged, output)
     files = [*CSV_FILES.values(), GEOPACKAGE]
-    output.replace(stage, [MAPS, *files, *STATISTICS, RESULTS])
+    output.replace(stage / USERS_TABLES, files)
+    output.replace(stage, [MAPS, *STATISTICS, RESULTS])
     names = [*STATISTICS, MONTHLY, ZONE_SUMS, RESULTS, *files, *maps]
     output.write(INVENTORY, json.dumps({name: _mark(folder, name) for name in names}).encode())
 
@@ -68,10 +69,13 @@ def _mark(folder: Place, name: str) -> str:
 
 def _write_tables(staged: Staged, digest: str) -> None:
     stage, record, zones = staged.layer.stage, staged.record, staged.zones
-    for name, file in CSV_FILES.items():
-        (stage / file).write(csv_bytes(staged.tables[name]))
-        (stage / table_name(name)).write(table_bytes(staged.tables[name]))
-    (stage / GEOPACKAGE).write(geopackage_bytes(zones, staged.tables["zone_trends"], record.dates[-1]))
+    with (stage / USERS_TABLES).as_folder() as folder:  # a country's zones.csv is too large to hold
+        for name, file in CSV_FILES.items():
+            with (folder / file).open("wb") as opened:
+                write_csv(staged.tables[name], opened)
+        write_geopackage(folder / GEOPACKAGE, zones, staged.tables["zone_trends"], record.dates[-1])
+    for name, table in staged.tables.items():
+        (stage / table_name(name)).write(table_bytes(table))
     if staged.samples is not None:
         (stage / table_name("samples")).write(
             table_bytes(staged.samples.filter([*SAMPLE_COLUMNS, "lon", "lat"]))
@@ -81,7 +85,7 @@ def _write_tables(staged: Staged, digest: str) -> None:
         "digest": digest,
         "settings": staged.settings.model_dump(include=set(AnalysisSettings.model_fields)),
         "days": list(map(str, record.dates)),
-        "windows": [[y.start, x.start, y.stop, x.stop] for y, x in (own.window for own in staged.regions)],
+        "windows": [[y.start, x.start, y.stop, x.stop] for y, x in staged.windows],
     }
     if isinstance(record, CubeRecord):
         about["claims"] = {record.identity: asdict(record.claims)}
@@ -92,15 +96,15 @@ def _write_tables(staged: Staged, digest: str) -> None:
 def _publish_layer(staged: Staged, output: Output) -> None:
     """Move the new parts in: the whole layer if it is all new, else a year's folders, else single files."""
     layer, stage, folder = staged.layer, staged.layer.stage, output.folder
-    written = Counter(year for region in staged.regions for year in region.years_written)
-    if all(written[year.name] == len(staged.regions) for year in layer.years):
+    written = staged.written
+    if all(written[year.name] == len(staged.windows) for year in layer.years):
         output.delete(ZONE_SUMS)
         output.replace(stage, [MONTHLY, ZONE_SUMS])
         return
     whole = tuple(
         name
         for year in layer.years
-        if written[year.name] == len(staged.regions)
+        if written[year.name] == len(staged.windows)
         for name in layer.folders(year)
     )
     kept = tuple(f"{name}/" for year in layer.years for name in layer.folders(year))

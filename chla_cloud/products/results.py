@@ -1,6 +1,7 @@
 """The results of a record. One task takes a region from the cube to its shard of each store."""
 
 import uuid
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -57,8 +58,9 @@ class RegionTask(NamedTuple):
 
 class RegionResults(NamedTuple):
     window: Slices
+    has_values: bool
     years_written: list[str]
-    zone_days: PartDays
+    zone_days: list[PartDays]  # one, until the table takes it: a country's are large
     zone_levels: dict[str, np.ndarray]  # for each part of a zone
     flag_counts: np.ndarray | None
     p_values: Tally
@@ -73,7 +75,8 @@ class Staged(NamedTuple):
     samples: pd.DataFrame | None
     tables: dict[str, pd.DataFrame]
     layer: MonthlyLayer
-    regions: list[RegionResults]
+    windows: list[Slices]  # the regions that have results
+    written: Counter[str]  # by year, the regions whose part of the monthly layer is in the stage
 
 
 def stage_results(
@@ -122,7 +125,7 @@ def stage_results(
     tasks = [RegionTask(window, placed.near(window)) for window in regions.windows]
     found = [own for own in _each_region(_analyse_region, work, tasks, workers, "Analysing") if own]
 
-    if not found and not cube:
+    if not cube and not any(own.has_values for own in found):
         raise InputError(
             "The cube has no valid value on any date. Check --variable, and its fill value and valid range."
         )
@@ -133,7 +136,7 @@ def stage_results(
         tasks = [RegionTask(own.window, {}) for own in found]
         areas += sum(_each_region(_add_q_values, with_q, tasks, workers, "Controlling false discoveries"))
 
-    days = days_table(record, zones, [own.zone_days for own in found])
+    days = days_table(record, zones, [own.zone_days.pop() for own in found])
     verdicts = zone_trends(
         days,
         samples=None if samples is None else zones.samples_in(samples).reset_index(drop=True),
@@ -147,7 +150,8 @@ def stage_results(
         "class_areas": class_table(*areas),
         "masks": mask_table(np.sum(counts, axis=0) if counts else None, dates),
     }
-    return Staged(record, settings, zones, samples, tables, layer, found)
+    written = Counter(year for own in found for year in own.years_written)
+    return Staged(record, settings, zones, samples, tables, layer, [own.window for own in found], written)
 
 
 class OutOfReach:
@@ -195,7 +199,7 @@ def _analyse_region(work: SharedWork, task: RegionTask) -> RegionResults | OutOf
     passes = _all_passes(region, work.layer) if needs_passes(record, work.settings) else None
     results = pixel_results(record, work.settings, months, passes)
     del months, passes
-    files = {}
+    files: dict[str, bytes] = {}
     for store, result in results.items():
         for name in map(str, result.data_vars.keys() - {"q_value"}):
             shards = work.rasters[store][name].encode(result[name].values, index)
@@ -203,12 +207,15 @@ def _analyse_region(work: SharedWork, task: RegionTask) -> RegionResults | OutOf
     work.stage.write_all(files)
 
     summary, flag_counts = results[SUMMARY], sums.pop(FLAG_COUNTS, None)
-    zone_days = parts.fit(sums, summary["count"].values > 0)
+    is_seen = summary["count"].values > 0
+    zone_days = parts.fit(sums, is_seen)
     levels = {name: parts.area_sums(summary[name].values) for name in ZONE_LEVELS if name in summary}
     levels |= {"zone": parts.zones, "water_km2": zone_days.seen}
     levels["min"], levels["max"] = (parts.reduce(end, summary["mean"].values) for end in (np.fmin, np.fmax))
     p_values = tally(results[TREND].p_value.values)
-    return RegionResults(task.window, written, zone_days, levels, flag_counts, p_values)
+    return RegionResults(
+        task.window, bool(is_seen.any()), written, [zone_days], levels, flag_counts, p_values
+    )
 
 
 def _all_passes(region: Region, layer: MonthlyLayer) -> np.ndarray:

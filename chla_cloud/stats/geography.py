@@ -15,6 +15,7 @@ from chla_cloud.errors import InputError
 Slices = tuple[slice, slice]
 
 AXES = (("y", "x"), ("lat", "lon"), ("latitude", "longitude"))
+MARGIN = 1.0  # degrees round a raster, beyond which zones are cut off
 EARTH_RADIUS = 6371.0072  # km; a sphere of the ellipsoid's area
 
 
@@ -90,6 +91,17 @@ class Geography:
     def _from_degrees(self) -> pyproj.Transformer:
         return pyproj.Transformer.from_crs(4326, self.crs, always_xy=True, force_over=self.crs.is_geographic)
 
+    @unlocked_cached_property
+    def _surroundings(self) -> shapely.Geometry:
+        """The raster with a margin, in longitude and latitude."""
+        bounds = self.box.buffer(max(self.steps)).bounds
+        west, south, east, north = self._from_degrees.transform_bounds(*bounds, direction="INVERSE")
+        if not np.isfinite([west, south, east, north]).all():  # it reaches past the globe's edge
+            west, south, east, north = -180, -90, 180, 90
+        spans = [(west, east)] if west <= east else [(west, 180), (-180, east)]
+        boxes = [shapely.box(first, south, last, north) for first, last in spans]
+        return shapely.union_all(shapely.buffer(boxes, MARGIN, join_style="mitre")).segmentize(MARGIN / 2)
+
     def place(self, zone: shapely.Geometry) -> shapely.Geometry:
         return self.place_all([zone])[0]
 
@@ -99,6 +111,9 @@ class Geography:
         A point takes the 3 x 3 pixels round it. A line, or a polygon that holds no centre, takes those it touches.
         """
         shapes = np.fromiter(zones, object)
+        if not self.crs.is_geographic:  # far from its own ground, a projection folds or has no values
+            is_far = ~shapely.contains(self._surroundings, shapely.envelope(shapes))
+            shapes[is_far] = shapely.intersection(shapes[is_far], self._surroundings)
         shapes = shapely.make_valid(
             shapely.transform(shapes, self._from_degrees.transform, interleaved=False)
         )
@@ -108,7 +123,7 @@ class Geography:
             )
         is_small = shapely.area(shapes) < 100 * self.steps[0] * self.steps[1]
         is_mixed = shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION
-        for number in np.flatnonzero(is_small | is_mixed):
+        for number in np.flatnonzero((is_small | is_mixed) & ~shapely.is_empty(shapes)):
             shapes[number] = self._with_pixels(shapes[number])
         return shapes
 

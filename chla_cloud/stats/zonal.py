@@ -177,7 +177,7 @@ def _add_values(
                         lowest = value if value < lowest else lowest
                         highest = value if value > highest else highest
                 by_cell[0, day, cell], by_cell[1, day, cell] = total, clear
-                part_field, part_bloom = part_field + field, part_bloom + blooming
+                part_field, part_bloom = part_field + float(field), part_bloom + float(blooming)
             by_part[0, day, part], by_part[1, day, part] = part_field, part_bloom
             by_part[2, day, part], by_part[3, day, part] = lowest, highest
     return by_cell, by_part

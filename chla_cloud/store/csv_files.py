@@ -2,6 +2,7 @@
 
 import codecs
 import io
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,18 @@ ROWS_AT_A_TIME = 100_000
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
+    content = io.BytesIO()
+    write_csv(table, content)
+    return content.getvalue()
+
+
+def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
     """A spreadsheet shows its names in any script, and runs none of them as a formula."""
-    content = io.BytesIO(codecs.BOM_UTF8)
-    content.seek(0, io.SEEK_END)
+    file.write(codecs.BOM_UTF8)
     for first in range(0, max(len(table), 1), ROWS_AT_A_TIME):
         rows = table.iloc[first : first + ROWS_AT_A_TIME]
         texts = pd.DataFrame({number: _as_text(column) for number, (_, column) in enumerate(rows.items())})
-        texts.to_csv(content, index=False, header=False if first else list(table.columns), encoding="utf-8")
-    return content.getvalue()
+        texts.to_csv(file, index=False, header=False if first else list(table.columns), encoding="utf-8")
 
 
 def _as_text(column: pd.Series) -> np.ndarray:

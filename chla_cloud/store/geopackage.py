@@ -1,7 +1,6 @@
 """The zones with their results, for a GIS."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 
@@ -10,7 +9,7 @@ from chla_cloud.job.zones import Zones
 LAYER = "zones"
 
 
-def geopackage_bytes(zones: Zones, results: pd.DataFrame, changed: pd.Timestamp) -> bytes:
+def write_geopackage(path: Path, zones: Zones, results: pd.DataFrame, changed: pd.Timestamp) -> None:
     """`results` has a row for each zone, in order. Where a name is taken, the user's column gets `_own`."""
     import geopandas
     import pyogrio
@@ -31,10 +30,7 @@ def geopackage_bytes(zones: Zones, results: pd.DataFrame, changed: pd.Timestamp)
     # A fixed date of change, so that the same results give the same bytes.
     pyogrio.set_gdal_config_options({"OGR_CURRENT_DATE": f"{changed:%Y-%m-%d}T00:00:00.000Z"})
     try:
-        with TemporaryDirectory() as folder:
-            path = Path(folder) / "zones.gpkg"
-            names = {"FID": unused("fid"), "GEOMETRY_NAME": unused("geom")}
-            frame.to_file(path, layer=LAYER, engine="pyogrio", layer_options=names)
-            return path.read_bytes()
+        names = {"FID": unused("fid"), "GEOMETRY_NAME": unused("geom")}
+        frame.to_file(path, layer=LAYER, engine="pyogrio", layer_options=names)
     finally:
         pyogrio.set_gdal_config_options({"OGR_CURRENT_DATE": None})

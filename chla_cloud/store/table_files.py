@@ -39,7 +39,7 @@ def read_arrays(file: Place) -> dict[str, np.ndarray]:
 
 
 def table_bytes(table: pd.DataFrame) -> bytes:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, column in table.items():
         if pd.api.types.is_string_dtype(column.dtype) or isinstance(column.dtype, pd.CategoricalDtype):
             codes, texts = pd.factorize(column)
