@@ -23,17 +23,28 @@ def replayed(model, unseen, seed):
     """A row for each zone: what the product says, beside the truth of the drawn measurements."""
     table = draw(unseen, PLANTED, seed)
     zones = cc.zone_trends(table, model=model).assign(planted=PLANTED, truth=true_percents(table))
-    for name, column, levels in (("estimated", "mean", model.levels), ("true", "chla", None)):
+    zones["by_samples"] = cc.zone_trends(table.assign(mean=table.chla)).verdict
+    natural = draw(unseen, 0 * PLANTED, seed, width=np.inf)
+    return zones.join([levels_of(natural, model), levels_of(table, model).add_suffix("_narrowed")])
+
+
+def levels_of(table, model):
+    found = []
+    for name, column, levels in (
+        ("estimated", "mean", model.levels),
+        ("mapped", "mean", None),
+        ("true", "chla", None),
+    ):
         series = xr.DataArray(table.pivot(index="time", columns="zone", values=column))
-        found = cc.summary(series, bloom=BLOOM, levels=levels)
-        zones = zones.join(found[["mean", "p90", "bloom_frequency"]].to_dataframe().add_prefix(f"{name}_"))
-    return zones
+        summary = cc.summary(series, bloom=BLOOM, levels=levels)
+        found.append(summary[["mean", "p90", "bloom_frequency"]].to_dataframe().add_prefix(f"{name}_"))
+    return pd.concat(found, axis=1)
 
 
 def scores(zones):
     """In per cent, but for the ratios. Coverage is of the zones that got a rate."""
     rated, size = zones[zones.percent_per_year.notna()], zones.truth.abs()
-    found = zones.verdict == np.where(zones.truth > 0, "rising", "falling")
+    right, six = pd.Series(np.where(zones.truth > 0, "rising", "falling"), zones.index), size.between(5, 7)
     ratios = (zones.percent_per_year / zones.truth)[size >= 3]
     figures = {
         "response": zones.response.mean(),
@@ -43,14 +54,23 @@ def scores(zones):
         * zones.truth.between(zones.mapped_percent_low, zones.mapped_percent_high).mean(),
         "wrongly stable": 100 * zones.verdict[size >= 3].eq("stable").mean(),
         "false trends": 100 * zones.verdict[zones.planted == 0].isin(["rising", "falling"]).mean(),
-        "6% found": 100 * found[size.between(5, 7)].mean(),
+        "6% found": 100 * zones.verdict.eq(right)[six].mean(),
+        "by samples": 100 * zones.by_samples.eq(right)[six].mean(),  # had every pass been sampled
         "rate ratio": ratios.dropna().median(),
         "mapped ratio": (zones.mapped_percent_per_year / zones.truth)[size >= 3].median(),
     }
-    for name in ("mean", "p90"):
-        figures[name] = (zones[f"estimated_{name}"] / zones[f"true_{name}"]).median()
-    with np.errstate(divide="ignore", invalid="ignore"):
-        figures["blooms"] = zones.estimated_bloom_frequency.sum() / zones.true_bloom_frequency.sum()
+    return pd.Series(figures)
+
+
+def level_scores(zones):
+    """Against the samples'. Planting a trend narrows the drawn values, so most are of draws without one."""
+    figures = {}
+    for source, draws in (("estimated", ""), ("mapped", ""), ("estimated", "_narrowed")):
+        label = "mapped " if source == "mapped" else draws.replace("_narrowed", "narrowed ")
+        for name in ("mean", "p90"):
+            figures[label + name] = (zones[f"{source}_{name}{draws}"] / zones[f"true_{name}{draws}"]).median()
+        blooms = zones[f"true_bloom_frequency{draws}"].sum() or np.nan
+        figures[f"{label}blooms"] = zones[f"{source}_bloom_frequency{draws}"].sum() / blooms
     return pd.Series(figures)
 
 
@@ -68,6 +88,9 @@ def report_replay(zones):
     table = zones.groupby("water", sort=False).apply(scores, include_groups=False)
     table.loc["All"], table.loc[f"Response of {STRONG} or more"] = pooled, strong
     print(table.round(2).to_string())
+    levels = zones.groupby("water", sort=False).apply(level_scores, include_groups=False)
+    levels.loc["All"] = level_scores(zones)
+    print(levels.round(2).to_string())
     print("Why true trends of 5% a year or more had no verdict:")
     print(zones.cause[zones.truth.abs() >= 5].value_counts(normalize=True).drop("").round(3).to_string())
     check("intervals that hold the truth, %", pooled.covered, at_least=85)
@@ -76,7 +99,7 @@ def report_replay(zones):
     check("6% a year found where the response is strong, %", strong["6% found"], at_least=60)
     check("  the median rate's distance from the truth, %", 100 * abs(strong["rate ratio"] - 1), at_most=35)
     for name, most in (("mean", 7), ("p90", 12), ("blooms", 33)):
-        check(f"error of the {name}, %", 100 * abs(pooled[name] - 1), at_most=most)
+        check(f"error of the {name}, %", 100 * abs(levels.loc["All", name] - 1), at_most=most)
 
 
 def against_stations(rows, column):

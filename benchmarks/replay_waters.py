@@ -121,11 +121,12 @@ def anomalies(rows):
     return np.log(rows.chla.to_numpy()) - design @ np.linalg.lstsq(design, np.log(rows.chla), rcond=1e-2)[0]
 
 
-def draw(rows, percents, seed, passes=PASSES):
+def draw(rows, percents, seed, passes=PASSES, width=ANOMALY_WIDTH):
     """A row for each pass and zone, from about that time of year and near the zone's planted % a year.
 
     Only months that the water was sampled in have passes. The result has the drawn rows' columns, `zone`
-    (the position in `percents`), `time`, and the model's value as `mean`.
+    (the position in `percents`), `time`, and the model's value as `mean`. An infinite `width` plants nothing,
+    and leaves the water all its own variation.
     """
     random, passes = np.random.default_rng(seed), passes[passes.month.isin(rows.date.dt.month)]
     apart = np.abs(passes.dayofyear.to_numpy()[:, None] - rows.date.dt.dayofyear.to_numpy())
@@ -133,7 +134,7 @@ def draw(rows, percents, seed, passes=PASSES):
     years, measured = (passes - passes.mean()).days.to_numpy() / 365.25, anomalies(rows)
     drawn = []
     for percent in percents:
-        near = -(((measured - np.log1p(percent / 100) * years[:, None]) / ANOMALY_WIDTH) ** 2) / 2
+        near = -(((measured - np.log1p(percent / 100) * years[:, None]) / width) ** 2) / 2
         drawn.append((in_season + near + random.gumbel(size=near.shape)).argmax(axis=1))
     table = rows.iloc[np.concatenate(drawn)].drop(columns="platform", errors="ignore").reset_index(drop=True)
     zones = np.repeat(np.arange(len(percents)), len(passes))

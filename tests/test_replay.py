@@ -15,7 +15,7 @@ def benchmarks(real_data, monkeypatch):
 
 
 def test_replayed_trends_come_back_in_field_terms(benchmarks):
-    from replay import replayed, scores
+    from replay import level_scores, replayed, scores
     from replay_waters import halves, water_table
 
     found = []
@@ -23,9 +23,10 @@ def test_replayed_trends_come_back_in_field_terms(benchmarks):
         seen, unseen = halves(water_table(water), seed=0)
         model = cc.train(seen)  # the shipped general model has seen the first two
         found.append(replayed(model, unseen.assign(predicted=model.predict(unseen)), seed=0))
-    figures = scores(pd.concat(found, ignore_index=True))
+    zones = pd.concat(found, ignore_index=True)
+    figures = scores(zones)
     assert figures["mapped covered"] < 70 and figures["mapped ratio"] < 0.6
     assert figures["rated"] > 60 and figures["covered"] >= 85
     assert figures["wrongly stable"] <= 3 and figures["false trends"] <= 7
     assert 0.65 < figures["rate ratio"] < 1.35
-    assert figures["mean"] == pytest.approx(1, abs=0.15)
+    assert level_scores(zones)["mean"] == pytest.approx(1, abs=0.15)

@@ -67,8 +67,9 @@ RIVAL_CAUSES = (
 class Checks:
     """The checks of a table's zones. Each yields its doubts, and notes in `ran` where it could be made."""
 
-    days: pd.DataFrame  # those with a value
-    months: ZoneMonths
+    days: pd.DataFrame
+    used: np.ndarray  # the days that are tested
+    months: ZoneMonths  # of those
     logs: np.ndarray  # of the mapped values, by (zone, year, month)
     stable: np.ndarray  # the zones that look so
     margin: float  # for stable, as a mapped change of the logarithm a year
@@ -85,6 +86,9 @@ class Checks:
         if "unlike_training" in self.days:
             yield from self.unlike_training()
 
+    def by_month(self, column: str) -> np.ndarray:
+        return self.months.mean(self.days[column][self.used])
+
     @cached_property
     def slope(self) -> np.ndarray:
         return yearly_trend(self.logs).slope
@@ -96,7 +100,7 @@ class Checks:
         tried, least_p = np.zeros(len(slope)), np.ones(len(slope))
         sizes, names = np.zeros(len(slope)), np.full(len(slope), "", object)
         for name, marked in _possible_steps(self.days):
-            shares = self.months.mean(marked)
+            shares = self.months.mean(marked[self.used])
             enough = np.minimum((shares > 0).sum(axis=(1, 2)), (shares < 1).sum(axis=(1, 2))) >= MIN_MONTHS
             term, drift = detrended(shares)
             size, _, p_value = regress(changes, term, seen)
@@ -113,7 +117,7 @@ class Checks:
 
     def rival_cause(self, rival: RivalCause) -> Iterator[Doubt]:
         """It has a trend beyond what the Chl-a's own brings, large enough to have made or hidden that."""
-        values = self.months.mean(self.days[rival.column])
+        values = self.by_month(rival.column)
         logs, seen = (
             np.where(np.isnan(values), np.nan, self.logs),
             np.isfinite(values).reshape(len(values), -1),
@@ -161,7 +165,7 @@ class Checks:
         return np.clip([none, *ratios], least, most)
 
     def unlike_training(self) -> Iterator[Doubt]:
-        by_month = self.months.mean(self.days.unlike_training)
+        by_month = self.by_month("unlike_training")
         counts = np.isfinite(by_month).sum(axis=(1, 2))
         shares = np.nansum(by_month, axis=(1, 2)) / np.maximum(counts, 1)
         self.ran[Cause.UNLIKE_TRAINING] = counts > 0

@@ -13,7 +13,7 @@ UNMEASURED = Response(slope=0.5, spread=0.28, correlation=0.7)
 USUAL_RATE = 0.06  # the root mean square of the trends in long field records, in logarithms a year
 LABORATORY_NOISE = 0.1  # of a sample's logarithm; it may be twice that
 MOST_SAMPLE_NOISE = 0.4  # of the variance of the samples' changes, with patchiness and the days to the image
-HALF_TRUSTED = 0.5  # the relative error of a response by which a rate is only half corrected
+HALF_TRUSTED = 0.35  # the relative error of a response by which a rate is only half corrected
 POWER = 0.8
 RATES = ("slope", "slope_low", "slope_high", "percent_per_year", "percent_low", "percent_high")
 FIELD_RATES = (*RATES, "detectable_percent_per_year")
@@ -69,7 +69,7 @@ def field_change(
     divided = mapped.value / likeliest
     noise = ((mapped.high - mapped.low) / (2 * NormalDist().inv_cdf(1 - alpha / 2) * likeliest)) ** 2
     signal = usual**2 + np.maximum(divided**2 - noise, 0) / 2
-    trust = signal / (signal + noise) / (1 + (response.relative_error / HALF_TRUSTED) ** 2)
+    trust = signal / (signal + noise) / (1 + (response.relative_error / HALF_TRUSTED) ** 4)
     return Estimate(np.clip(mapped.value + trust * (divided - mapped.value), low, high), low, high)
 
 

@@ -154,7 +154,7 @@ def _satellite(
     findings = [_finding(zone, test) for zone in result.itertuples()]
     result["looks"] = [finding.verdict for finding in findings]
     margin = np.log1p(test.stable / 100) * (response.slope if response else 1)
-    checks = Checks(table[used], places, logs, result.looks.eq("stable").to_numpy(), margin, response)
+    checks = Checks(table, used, places, logs, result.looks.eq("stable").to_numpy(), margin, response)
     doubts: dict[int, list[Doubt]] = defaultdict(list)
     for doubt in checks.doubts():
         if findings[doubt.zone].verdict in FIRM:

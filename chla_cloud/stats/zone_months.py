@@ -24,10 +24,10 @@ class ZoneMonths:
 
     @classmethod
     def of(cls, zones: np.ndarray, times: pd.DatetimeIndex, count: int) -> "ZoneMonths":
-        months = times.tz_localize(None).to_numpy().astype("datetime64[M]").astype(int)
+        months = times.tz_localize(None).to_numpy().astype("datetime64[M]").astype("int32")
         if len(months):
             months -= months.min() // 12 * 12
-        return cls(zones, months, (count, months.max(initial=0) // 12 + 1, 12))
+        return cls(zones, months, (count, int(months.max(initial=0)) // 12 + 1, 12))
 
     @cached_property
     def cells(self) -> np.ndarray:
