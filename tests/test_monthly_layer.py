@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import shapely
 import xarray as xr
-from support.lake import Lake, paint, simulated_model, water
+from support.lake import Lake, chla, paint, simulated_model, water
 
 import chla_cloud as cc
 from chla_cloud.imagery.grid import Window
@@ -109,7 +109,11 @@ def test_only_changed_months_are_read_and_the_results_are_a_fresh_runs(tmp_path,
     assert_as_fresh(job)
 
     some_years = with_levels(lake, scenes=excluded, dates=[2020, 2022])
+    full = everything(job.output)[1]
+    cc.analyse(some_years, output=tmp_path / "some years")
+    assert everything(job.output)[1] == full
     cc.analyse(some_years)
+    assert everything(job.output)[1] == everything(tmp_path / "some years")[1]
     assert pd.read_csv(job.output / "zones.csv").time.str[:4].unique().tolist() == ["2020", "2022"]
     assert_as_fresh(some_years)
 
@@ -204,6 +208,10 @@ def test_zonal_of_the_cube_gives_the_jobs_table_and_verdicts(lake):
     pd.testing.assert_frame_equal(table, stored, check_dtype=False, rtol=1e-5)
     own = cc.zone_trends(table)
     pd.testing.assert_frame_equal(own, verdicts[own.columns], check_dtype=False, rtol=1e-4)
+
+    apart = lake.folder / "apart"
+    assert chla("analyse", job.output / "chla.zarr", "--output", apart, "--zones", job.area).exit_code == 0
+    assert everything(apart)[1] == everything(job.output)[1]
 
     half_clouded = table.valid_fraction.idxmin()
     (day,) = cc.zonal(cube.chla[half_clouded].load(), job.area).itertuples()

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import uuid
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -18,14 +19,16 @@ from chla_cloud.job.settings import explain
 from chla_cloud.job.zones import WHOLE_AREA, Zones, ZoneSettings, read_zones
 from chla_cloud.products.chain import bring_up_to_date
 from chla_cloud.products.key import Key, State, digest_of, making, state_by_key
-from chla_cloud.products.records import CubeRecord, Record, job_record
+from chla_cloud.products.records import CubeRecord, Record, folder_record, job_record
 from chla_cloud.products.result_files import NAMES, damaged_results, publish_results
 from chla_cloud.products.results import LAYER_METHOD, stage_results
 from chla_cloud.products.run import Run
 from chla_cloud.products.validating import ValidationProduct
+from chla_cloud.store.cube_location import require_whole
 from chla_cloud.store.output import Output, holding
-from chla_cloud.store.places import OnDisk, Place
-from chla_cloud.store.result_reader import Results
+from chla_cloud.store.places import OnDisk, Place, place_of
+from chla_cloud.store.recognition import store_is_ours
+from chla_cloud.store.result_reader import Results, stored_samples
 from chla_cloud.store.zarr_layout import CUBE, ZONE_TRENDS
 
 log = logging.getLogger(__name__)
@@ -57,18 +60,30 @@ class AnalysisProduct:
 PRODUCTS = (ValidationProduct(), AnalysisProduct())
 
 
-def analyse(job: Job) -> pd.DataFrame:
+def analyse(job: Job, *, output: str | os.PathLike[str] | None = None) -> pd.DataFrame:
     """Bring the trends, the means, the zones' series and the maps up to date with the job's cube.
 
     Nothing is mapped. Only the days within the job's `dates` count, and only the months that changed are read.
+
+    Parameters
+    ----------
+    job
+        The job. `cc.Job.load("job.yaml", dates=[2019, 2024])` narrows it to some years.
+    output
+        Another folder for these results, so that the job's own stay as they are.
 
     Returns
     -------
     The verdicts, as in zone_trends.csv.
     """
+    folder = place_of(output) if output else job.folder
     with Run(job) as run:
-        bring_up_to_date(run, PRODUCTS)
-        return log_results(job.folder)
+        if folder == job.folder:
+            bring_up_to_date(run, PRODUCTS)
+            return log_results(folder)
+        _claim_apart(folder)
+        require_whole(job.folder)
+        return _analyse_apart(job_record(job), job, run.zones, run.samples, folder, run.workers)
 
 
 def analyse_cube(
@@ -80,7 +95,7 @@ def analyse_cube(
     trend: dict[str, Any] | None = None,
     bloom: float | None = None,
 ) -> pd.DataFrame:
-    """The same for somebody else's NetCDF or Zarr cube. It is analysed whole: nothing tells what has changed."""
+    """The same for a NetCDF or Zarr cube without a job. One of ours keeps its field terms and its checks."""
     from chla_cloud.products.foreign import foreign_record
     from chla_cloud.sources.cubes.cube_series import cube_files
 
@@ -88,21 +103,49 @@ def analyse_cube(
         settings = AnalysisSettings.model_validate({"trend": trend, "bloom": bloom})
     except pydantic.ValidationError as error:
         raise InputError(explain(error)) from None
-    if (folder / CUBE).exists():
-        raise InputError(f"{folder} holds the results of a job. Give --output another folder.")
     paths, replaced = [path] if isinstance(path, Path) else path, {folder / name for name in NAMES}
-    for file in map(Path.resolve, cube_files(paths)):
+    files = [file.resolve() for file in cube_files(paths)]
+    for file in files:
         if not replaced.isdisjoint(map(OnDisk, (file, *file.parents))):
             raise InputError(f"The results would replace {file}. Give --output another folder.")
     outlines = read_zones(zones) if zones else None
-    if folder.exists():  # opening a folder of files is long work, and comes after any refusal
+    _claim_apart(folder)
+    record: Record | None = None
+    samples = None
+    if (
+        len(files) == 1
+        and files[0].name == CUBE
+        and store_is_ours(OnDisk(files[0]))
+        and variable in (None, "chla")
+    ):
+        source = OnDisk(files[0].parent)
+        require_whole(source)
+        record, samples = folder_record(source, "chla"), stored_samples(source)
+    record = record or foreign_record(paths, variable)
+    outlines = outlines or Zones.of({WHOLE_AREA: record.geography.outline})
+    with Workers() as workers:
+        return _analyse_apart(record, settings, outlines, samples, folder, workers)
+
+
+def _claim_apart(folder: Place) -> None:
+    """Refuse, before any long work, a folder that these results cannot go to."""
+    if (folder / CUBE).exists():
+        raise InputError(f"{folder} holds the results of a job. Give --output another folder.")
+    if folder.exists():
         with holding(folder) as output:
             output.claim(NAMES)
-    record = foreign_record(paths, variable)
-    outlines = outlines or Zones.of({WHOLE_AREA: record.geography.outline})
-    with holding(folder) as output, Workers() as workers:
-        output.claim(NAMES)
-        _analyse(record, settings, outlines, None, output, workers)
+
+
+def _analyse_apart(
+    record: Record,
+    settings: AnalysisSettings,
+    zones: Zones,
+    samples: pd.DataFrame | None,
+    folder: Place,
+    workers: Workers,
+) -> pd.DataFrame:
+    with holding(folder) as output:
+        _analyse(record, settings, zones, samples, output, workers)
         return log_results(folder)
 
 

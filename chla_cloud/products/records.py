@@ -236,11 +236,12 @@ def job_record(job: Job, quantity: str = "chla") -> CubeRecord:
     return _cube_record(cube, observed, np.flatnonzero(chosen), quantity, Claims.of(model_in_this_water(job)))
 
 
-def folder_record(folder: Place, dates: pd.DatetimeIndex, quantity: str) -> CubeRecord | None:
-    """These days of the cube in a folder, or None if it lacks one of them."""
+def folder_record(folder: Place, quantity: str, dates: pd.DatetimeIndex | None = None) -> CubeRecord | None:
+    """These days of the cube in a folder, or all. None if it lacks one of them."""
     cube, observed = describe_cube(folder)
-    chosen = cube.indexes["time"].get_indexer(dates.sort_values())
-    if quantity not in cube or (chosen < 0).any():
+    held = cube.indexes["time"]
+    chosen = held.get_indexer(held if dates is None else dates.sort_values())
+    if quantity not in cube or held.empty or (chosen < 0).any():
         return None
     try:  # the last analysis knew the job's area and samples
         claims = Claims.from_dict(Results(folder).claims[_identity(cube, quantity)])

@@ -36,7 +36,7 @@ def draw_maps(stage: Place, folder: Place) -> dict[str, bytes]:
 def publish_results(staged: Staged, digest: str, output: Output) -> None:
     stage, folder = staged.layer.stage, output.folder
     _write_tables(staged, digest)
-    maps = draw_maps(stage, folder)
+    maps = draw_maps(stage, staged.record.days.folder if isinstance(staged.record, CubeRecord) else folder)
     stage.write_all(maps)
 
     output.claim(NAMES)

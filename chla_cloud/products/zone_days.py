@@ -73,7 +73,7 @@ def zonal(values: xr.DataArray, zones: "str | os.PathLike[str] | Any", *, bloom:
     values, dates = dated(values)
     values, zones = values.transpose("time", *spatial_dims(values)), read_zones(zones)
     folder = _source(values)
-    cube = folder and folder_record(folder, dates, str(values.name))
+    cube = folder and folder_record(folder, str(values.name), dates)
     if folder and cube and (table := _of_cube(values, cube, zones, bloom)) is not None:
         samples = stored_samples(folder)
         return with_evidence(table, None, None if samples is None else zones.samples_in(samples))

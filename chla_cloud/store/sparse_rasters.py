@@ -10,7 +10,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-import google_crc32c
 import numpy as np
 import zarr
 from numcodecs import blosc
@@ -19,7 +18,7 @@ from zarr.codecs import BloscCodec
 from chla_cloud.jit import kernel
 from chla_cloud.stats.geography import Pixels, Slices
 from chla_cloud.store.places import InBucket, OnDisk, Place, for_each
-from chla_cloud.store.shards import ABSENT
+from chla_cloud.store.shards import ABSENT, index_checksum, join_shard
 
 Shape = tuple[int, ...]
 CHECKSUM_BYTES = 4
@@ -80,7 +79,7 @@ class Raster:
     fill: Any
     layers: Shape  # a chunk's other axes
     chunk: Shape
-    span: Shape  # the chunks of an object, down and across
+    span: tuple[int, int]  # the chunks of an object, down and across
     is_sharded: bool
     prefix: str  # of the objects' names
 
@@ -149,16 +148,14 @@ class Raster:
         blank = np.full((len(words), math.prod(self.chunk)), self.fill, self.dtype)
         buffer, shards = blank.copy(), {}
         for name, chunks in index.objects(self).items():
-            table, parts, size = np.full((math.prod(self.span), 2), ABSENT, "<u8"), [], 0
+            encoded = {}
             for chunk in chunks:
                 _copy_pixels(words, chunk.positions, _words(buffer), chunk.offsets)
-                parts.append(
-                    blosc.compress(buffer, b"lz4", LEVEL, blosc.SHUFFLE, typesize=self.dtype.itemsize)
+                encoded[divmod(chunk.number, self.span[1])] = blosc.compress(
+                    buffer, b"lz4", LEVEL, blosc.SHUFFLE, typesize=self.dtype.itemsize
                 )
-                table[chunk.number] = size, len(parts[-1])
-                size += len(parts[-1])
                 np.copyto(buffer, blank)
-            shards[self.folder(step) + name] = b"".join([*parts, table.tobytes(), _checksum(table.tobytes())])
+            shards[self.folder(step) + name] = join_shard(encoded, self.span)
         return shards
 
     def _contents(self, stored: StoredObject, numbers: list[int]) -> list[memoryview | None]:
@@ -166,7 +163,7 @@ class Raster:
             return [memoryview(stored.read(0, stored.size))]
         tail = stored.read(max(stored.size - 16 * math.prod(self.span) - CHECKSUM_BYTES, 0), stored.size)
         table, checksum = tail[:-CHECKSUM_BYTES], tail[-CHECKSUM_BYTES:]
-        if len(table) != 16 * math.prod(self.span) or _checksum(table) != checksum:
+        if len(table) != 16 * math.prod(self.span) or index_checksum(table) != checksum:
             raise DamagedObjectError
         entries = np.frombuffer(table, "<u8").reshape(-1, 2)[numbers].tolist()
         spans = [(start, start + size) for start, size in entries if start != ABSENT]
@@ -211,10 +208,6 @@ def _for_all(action: Callable[[Any], None], items: list[Any], place: Place) -> N
     else:
         for item in items:
             action(item)
-
-
-def _checksum(table: bytes) -> bytes:
-    return google_crc32c.value(table).to_bytes(CHECKSUM_BYTES, "little")
 
 
 def _decompress(content: memoryview, out: np.ndarray) -> np.ndarray:
