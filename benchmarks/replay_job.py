@@ -30,7 +30,7 @@ def paint_job(folder, table, model):
         items.append(write_scene(folder, time.date(), scene | {"scl": np.full(GRID.shape, 6, "uint8")}, GRID))
     write_items(folder / "items.json", items)
     model.save(folder / "model.safetensors")
-    squares = [GRID.outline(Window(5, SIDE * zone + 5, 6, 6)) for zone in range(len(PLANTED))]
+    squares = [GRID.outline(Window(5, SIDE * zone + 5, 11, SIDE * zone + 11)) for zone in range(len(PLANTED))]
     names = {"name": [f"zone {zone}" for zone in range(len(PLANTED))]}
     geopandas.GeoDataFrame(names, geometry=squares, crs=4326).to_file(folder / "zones.geojson")
     job = {"area": GRID.outline(Window(0, 0, *GRID.shape)).bounds, "dates": ["2016", "2025"], "output": "out"}
