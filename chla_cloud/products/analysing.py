@@ -4,10 +4,9 @@ import json
 import logging
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pydantic
@@ -92,7 +91,7 @@ def analyse_cube(
     variable: str | None,
     zones: Path | ZoneSettings | None,
     *,
-    trend: dict[str, Any] | None = None,
+    trend: Mapping[str, str | None] | None = None,
     bloom: float | None = None,
 ) -> pd.DataFrame:
     """The same for a NetCDF or Zarr cube without a job. One of ours keeps its field terms and its checks."""

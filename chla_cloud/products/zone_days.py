@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import dask
 import numpy as np
@@ -20,6 +20,11 @@ from chla_cloud.stats.zonal import PartDays, ZoneParts, one_after_another, zone_
 from chla_cloud.store.places import Place, place_of
 from chla_cloud.store.result_reader import stored_samples
 from chla_cloud.store.zarr_layout import CUBE
+
+if TYPE_CHECKING:
+    import geopandas
+
+AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 DAYS_AT_A_TIME = 32
 
@@ -50,7 +55,9 @@ def days_table(record: Record, zones: Zones, regions: Sequence[PartDays]) -> pd.
     return table
 
 
-def zonal(values: xr.DataArray, zones: "str | os.PathLike[str] | Any", *, bloom: float = 10) -> pd.DataFrame:
+def zonal(
+    values: xr.DataArray, zones: "str | os.PathLike[str] | geopandas.GeoDataFrame", *, bloom: float = 10
+) -> pd.DataFrame:
     """A row for each zone and day, with a mean that a half-clouded day does not bias.
 
     Parameters
@@ -90,11 +97,11 @@ def zonal(values: xr.DataArray, zones: "str | os.PathLike[str] | Any", *, bloom:
     return days_table(record, zones, [found for found in dask.compute(*tasks) if found])
 
 
-class _Window:
+class _Window(Generic[AnyRecord]):
     """A task's work. Dask does not look into a plain class for other tasks."""
 
     def __init__(
-        self, record: Any, window: Slices, zones: Mapping[int, shapely.Geometry], bloom: float
+        self, record: AnyRecord, window: Slices, zones: Mapping[int, shapely.Geometry], bloom: float
     ) -> None:
         self.record, self.window, self.zones, self.bloom = record, window, zones, bloom
 
@@ -112,7 +119,7 @@ class _ChangedValuesError(Exception):
     """An array has the cube's coordinates, but its values were computed from the cube's."""
 
 
-def _array_window(block: np.ndarray, work: _Window) -> PartDays | None:
+def _array_window(block: np.ndarray, work: _Window[Record]) -> PartDays | None:
     region = array_region(block, Pixels.all_of(work.window), work.record.coordinates.indexes["time"])
     return work.fit(region) if region else None
 
@@ -150,7 +157,9 @@ def _of_cube(values: xr.DataArray, cube: CubeRecord, zones: Zones, bloom: float)
         return None
 
 
-def _cube_window(block: np.ndarray, rows: np.ndarray, columns: np.ndarray, work: _Window) -> PartDays | None:
+def _cube_window(
+    block: np.ndarray, rows: np.ndarray, columns: np.ndarray, work: _Window[CubeRecord]
+) -> PartDays | None:
     """`block` has these rows and columns of the cube."""
     pixels, is_water = work.record.water(work.window)
     kept = np.isin(pixels.rows, rows) & np.isin(pixels.columns, columns)

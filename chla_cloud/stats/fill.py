@@ -14,8 +14,20 @@ def fill_gaps(
 ) -> xr.Dataset:
     """One map with its box-plot outliers removed, and its gaps filled by inverse distance.
 
-    A gap takes only values that lie in a straight line over `water`, within `reach` pixels. The
-    result has `chla` and the boolean `filled`. It has no time dimension, so no test can take it.
+    Parameters
+    ----------
+    values
+        One map, such as a day or a mean.
+    water
+        True on its grid where there is water. A gap takes only values that lie in a straight line over water.
+    remove_outliers
+        False keeps every value, and only fills.
+    reach
+        The furthest that a value is taken from, in pixels.
+
+    Returns
+    -------
+    `chla`, and the boolean `filled`. It is for display: it has no time dimension, so no test can take it.
     """
     if values.ndim != 2 or values.shape != water.shape:
         raise InputError(

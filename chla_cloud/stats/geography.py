@@ -94,8 +94,10 @@ class Geography:
     @unlocked_cached_property
     def _surroundings(self) -> shapely.Geometry:
         """The raster with a margin, in longitude and latitude."""
-        bounds = self.box.buffer(max(self.steps)).bounds
-        west, south, east, north = self._from_degrees.transform_bounds(*bounds, direction="INVERSE")
+        left, bottom, right, top = self.box.buffer(max(self.steps)).bounds
+        west, south, east, north = self._from_degrees.transform_bounds(
+            left, bottom, right, top, direction="INVERSE"
+        )
         if not np.isfinite([west, south, east, north]).all():  # it reaches past the globe's edge
             west, south, east, north = -180, -90, 180, 90
         spans = [(west, east)] if west <= east else [(west, 180), (-180, east)]

@@ -93,7 +93,17 @@ def seasons(
 
 
 def climatology(values: xr.DataArray) -> xr.Dataset:
-    """`mean` and `count` by calendar `month`. Lazy in, lazy out."""
+    """The usual year of every pixel. Lazy in, lazy out.
+
+    Parameters
+    ----------
+    values
+        Any array with a `time` dimension, such as `cube.chla`.
+
+    Returns
+    -------
+    `mean` and `count` by calendar `month`. Each year counts alike, however many clear passes it has.
+    """
     return climatology_of(series_of_passes(values))
 
 
@@ -134,7 +144,17 @@ def climatology_of(series: Series) -> xr.Dataset:
 
 
 def anomalies(values: xr.DataArray) -> xr.DataArray:
-    """Each value less its pixel's mean for that calendar month. Lazy in, lazy out."""
+    """How unusual each value is for its place and time of year. Lazy in, lazy out.
+
+    Parameters
+    ----------
+    values
+        Any array with a `time` dimension, such as `cube.chla`.
+
+    Returns
+    -------
+    Each value less its pixel's `cc.climatology` for that month, in the same units.
+    """
     usual = climatology(values)["mean"].sel(month=values.time.dt.month).drop_vars("month")
     kept = {name: values.attrs[name] for name in ("units", "grid_mapping", "comment") if name in values.attrs}
     return (
