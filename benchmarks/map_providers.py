@@ -117,7 +117,9 @@ def main():
             if same not in peers:
                 threads = {} if row.access == "disk" else {"DASK_NUM_WORKERS": PEER_THREADS}
                 peers[same] = time_process(PEERS, "odc", archive, OURS, THEIRS, **environment | threads)
-                print(f"  the peer: sent {count()}; the same value or gap in {agreement():.2%} of the pixels")
+                print(f"  the peer: {peers[same].cpu_seconds:.1f} CPU s, sent {count()}")
+                if not row.default_model:
+                    print(f"  It gives the same value or gap in {agreement():.2%} of the pixels.")
             label = f"{name}, {given.passes} passes of {given.size}²"
             record("map, from nothing", "command", label, ours.seconds, "odc-stac + ydf", peers[same].seconds)
             check("  speed", peers[same].seconds / ours.seconds, at_least=row.target)

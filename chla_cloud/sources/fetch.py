@@ -5,6 +5,7 @@ from datetime import date
 from pathlib import Path
 
 import shapely
+from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 
 from chla_cloud.errors import InputError, UnfinishedError, redact
 from chla_cloud.job.limits import MAX_ITEMS, require_count
@@ -70,12 +71,7 @@ def _index(folder: Path) -> list[Json]:
 def _read(href: str, provider: Provider, *, is_root: bool = False) -> Json:
     try:
         if href.startswith(BUCKET_SCHEMES):
-            from chla_cloud.store.output import explaining
-
-            with explaining(place_of(href), InputError, REMEDY, "read"):
-                stored = place_of(href).read() or b""
-            require_size(len(stored))
-            content = parse_json(stored)
+            content = parse_json(_from_bucket(href))
         elif "://" in href:
             # A mistyped address should not take minutes to show.
             patience = Patience.short if is_root else Patience.long
@@ -93,6 +89,19 @@ def _read(href: str, provider: Provider, *, is_root: bool = False) -> Json:
         raise
     if not isinstance(content, dict) or not ("stac_version" in content or "features" in content):
         raise InputError(f"{redact(href)} is not whole STAC JSON. {REMEDY}")
+    return content
+
+
+def _from_bucket(href: str) -> bytes:
+    try:
+        content = place_of(href).read()
+    except (PermissionDeniedError, UnauthenticatedError):
+        raise InputError(f"The bucket refuses to let {href} be read. Check the credentials.") from None
+    except BaseError as error:
+        raise RequestFailed(redact(error).partition("\n")[0]) from None
+    if content is None:
+        raise InputError(f"There is no file {href}. {REMEDY}")
+    require_size(len(content))
     return content
 
 
