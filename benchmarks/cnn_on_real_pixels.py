@@ -49,7 +49,7 @@ for panels, (title, (name, size, day, part)) in zip(figure.subplots(2, 3), SCENE
         "cnn-paper": cc.train(table, kind="cnn-paper", epochs=30),
     }
     maps = {kind: cc.predict(scene.chunk(64), model).chla.load() for kind, model in models.items()}
-    colours, norm = chla_scale(maps["general"])
+    colours, norm = chla_scale(maps["general"].values)
     for axes, (kind, values) in zip(panels, maps.items(), strict=True):
         image = axes.imshow(values, cmap=colours, norm=norm, interpolation="nearest")
         axes.set(title=f"{title}: {kind}", xticks=[], yticks=[], facecolor="#bbbbbb")
