@@ -1,4 +1,5 @@
 import json
+import shutil
 import zipfile
 
 import geopandas
@@ -92,6 +93,24 @@ def test_samples_belong_to_polygons_that_hold_them_and_to_stations_within_100_m(
     near = set(held.index[held.zone == "station"])
     assert set(samples.index[metres < 99]) <= near <= set(samples.index[metres < 101])
     assert Zones.of({"lake": WEST}).samples_in(samples[:0]).empty
+
+
+def test_a_zipped_folder_with_a_shapefile(tmp_path):
+    (tmp_path / "shapes/lakes").mkdir(parents=True)
+    saved(tmp_path / "shapes/lakes/lakes.shp", name=["Étang", "湖"])
+    assert list(read_zones(shutil.make_archive(tmp_path / "lakes", "zip", tmp_path / "shapes"))) == [
+        "Étang",
+        "湖",
+    ]
+
+
+def test_the_area_of_many_lakes_is_their_union_and_follows_its_file(tmp_path):
+    lakes = shapely.buffer(
+        shapely.points(np.random.default_rng(0).uniform(10, 11, (1200, 2))), 0.005, quad_segs=2
+    )
+    outline = vectors.area_outline(saved(tmp_path / "lakes.gpkg", lakes))
+    assert outline.is_valid and outline.symmetric_difference(shapely.union_all(lakes)).area < 1e-12
+    assert vectors.area_outline(saved(tmp_path / "lakes.gpkg")).equals(WEST.union(EAST))
 
 
 def test_files_past_the_limits_are_refused(tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ import glob
 import logging
 import zipfile
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,6 +23,7 @@ PROJECTED_EDGE_STEP = 2000
 MAX_BYTES = 300_000_000
 MAX_FEATURES = 200_000
 MAX_VERTICES = 10_000_000
+MANY_POLYGONS = 1000
 CUT_DOWN = "Keep only the waters of this job, or simplify their outlines."
 
 
@@ -39,16 +40,23 @@ def read_features(path: Path, layer: str | None = None) -> "geopandas.GeoDataFra
             raise InputError(
                 f"{path} holds {size / 1e6:,.0f} MB; the limit is {MAX_BYTES / 1e6:g}. {CUT_DOWN}"
             )
+        source = _source(path)
         layers = [
-            geopandas.read_file(path, layer=name, max_features=MAX_FEATURES + 1, on_invalid="fix")
-            for name in _layers_to_read(path, layer)
+            geopandas.read_file(source, layer=name, max_features=MAX_FEATURES + 1, on_invalid="fix")
+            for name in _layers_to_read(path, source, layer)
         ]
     except (DataSourceError, DataLayerError, zipfile.BadZipFile, UnicodeError) as error:
         raise InputError(
             f"Cannot read {path} as a vector file: {error} Save it as GeoJSON or GeoPackage."
         ) from None
+    except UnboundLocalError:  # how pyogrio fails on a coordinate system that is not UTF-8 text
+        raise InputError(
+            f"Cannot read the coordinate system of {path}. Save it again as GeoPackage."
+        ) from None
     if not sum(map(len, layers)):
-        raise InputError(f"{path} holds no polygons, lines or points. Draw the water, and save it again.")
+        raise InputError(
+            f"{path} holds no polygons, lines or points. Save the waters' shapes as GeoJSON or GeoPackage."
+        )
     frame = pd.concat(layers, ignore_index=True)
     if len(frame) > MAX_FEATURES:
         raise InputError(f"{path} holds more than {MAX_FEATURES:,} features, the limit. {CUT_DOWN}")
@@ -66,10 +74,26 @@ def _unpacked_size(path: Path) -> int:
     return path.stat().st_size
 
 
-def _layers_to_read(path: Path, wanted: str | None) -> list[str]:
+def _source(path: Path) -> str:
+    """What GDAL opens. It does not look into the folders of a zip file by itself."""
+    if path.suffix.lower() != ".zip":
+        return str(path)
+    with zipfile.ZipFile(path) as archive:
+        shapefiles = [PurePosixPath(name) for name in archive.namelist() if name.lower().endswith(".shp")]
+    folders = {str(file.parent) for file in shapefiles if not file.name.startswith(".")}
+    if len(folders) > 1:
+        raise InputError(
+            f"{path} holds shapefiles in {len(folders)} folders. Unzip it, and name one of them."
+        )
+    return f"/vsizip/{path}/{folders.pop()}" if folders - {"."} else str(path)
+
+
+def _layers_to_read(path: Path, source: str, wanted: str | None) -> list[str]:
     import pyogrio
 
-    names = [name for name, shape in pyogrio.list_layers(path) if shape]  # not tables, such as QGIS's styles
+    names = [
+        name for name, shape in pyogrio.list_layers(source) if shape
+    ]  # not tables, such as QGIS's styles
     if wanted is not None:
         if wanted not in names:
             raise InputError(f"{path} has no layer '{wanted}'. {suggest(wanted, names)}")
@@ -130,7 +154,18 @@ def _outline_of_file(area: Path, version: object) -> shapely.Geometry:
     if not has_area.all():
         numbers = ", ".join(str(number) for number in np.flatnonzero(~has_area)[:10] + 1)
         log.warning("%s: features that are not polygons enclose nothing (number %s).", area, numbers)
-    outline = shapely.union_all(shapes[has_area])
+    outline = _joined(shapes[has_area])
     if outline.bounds[2] - outline.bounds[0] > 180:
         raise InputError(f"{area} crosses 180° or spans half the globe. Split it into two jobs.")
     return outline
+
+
+def _joined(polygons: np.ndarray) -> shapely.Geometry:
+    """Their union. Lakes that touch no other need no work."""
+    first, second = shapely.STRtree(polygons).query(polygons)
+    is_near_another = np.isin(np.arange(len(polygons)), first[first != second])
+    if len(polygons) < MANY_POLYGONS or is_near_another.all():
+        return shapely.union_all(polygons)
+    parts = shapely.get_parts([*polygons[~is_near_another], shapely.union_all(polygons[is_near_another])])
+    parts = shapely.get_parts(parts)
+    return shapely.multipolygons(parts[shapely.area(parts) > 0])
