@@ -161,7 +161,7 @@ def test_stations_transects_and_zones_far_away_are_reported(lake):
         "both": shapely.GeometryCollection(
             [shapely.MultiPolygon([water.buffer(-1e-3)]), shapely.Point(west, south)]
         ),
-        "other side of the globe": shapely.box(-60, 0, -55, 1),
+        "other side of the globe": shapely.box(-90, 0, -85, 1),
     }
     frame = geopandas.GeoDataFrame({"name": list(shapes)}, geometry=list(shapes.values()), crs=4326)
     frame.to_file(lake.folder / "zones.geojson")
@@ -169,6 +169,9 @@ def test_stations_transects_and_zones_far_away_are_reported(lake):
     first_screen = text_of(job.output / "report.html").partition("Explore")[0]
     assert first_screen.count("Chl-a averages") == 5
     assert "other side of the globe No water was seen clear." in first_screen
+    frame.query("name == '001'").to_crs(32631).to_file(lake.folder / "station.gpkg")
+    assert "001 Chl-a averages" in text_of(cc.write_report(lake.job(zones="station.gpkg")))
+    cc.analyse(job)
     assert "NA" in [text.get_text() for text in cc.plot(job).axes[0].texts]
 
 

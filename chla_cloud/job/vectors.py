@@ -14,6 +14,7 @@ from chla_cloud.errors import InputError, suggest
 
 if TYPE_CHECKING:
     import geopandas
+    import pyproj
 
 log = logging.getLogger(__name__)
 
@@ -112,17 +113,18 @@ def in_degrees(frame: "geopandas.GeoDataFrame", source: object) -> np.ndarray:
 
     A shape that is missing or has collapsed comes back as None or empty. `source` names the file in errors.
     """
-    from pyproj.exceptions import ProjError
+    import pyproj
 
-    shapes = frame.geometry.force_2d()
+    shapes = shapely.force_2d(frame.geometry.to_numpy())
     step = EDGE_STEP if frame.crs.is_geographic else PROJECTED_EDGE_STEP
-    corners = shapely.get_coordinates(shapes.values)
     try:
-        placed = shapely.get_coordinates(shapes.to_crs(4326).values)
-    except ProjError:
+        to_degrees = _transformer(frame.crs).transform
+    except pyproj.exceptions.ProjError:
         raise InputError(
             f"The coordinate system of {source}, {frame.crs.name}, is not tied to the globe. Save it in WGS 84."
         ) from None
+    corners = shapely.get_coordinates(shapes)
+    placed = np.column_stack(to_degrees(*corners.T))
     off_the_globe = ~(np.abs(placed) <= (180, 90)).all(axis=1)
     if off_the_globe.any():
         x, y = corners[off_the_globe][0]
@@ -130,10 +132,19 @@ def in_degrees(frame: "geopandas.GeoDataFrame", source: object) -> np.ndarray:
             f"{source} has coordinates that are not longitude and latitude (x {x:g}, y {y:g}). "
             "They are swapped, or projected: save the file with its true coordinate system."
         )
-    if len(corners) + np.nansum(shapely.length(shapes.values)) / step > MAX_VERTICES:
+    if len(corners) + np.nansum(shapely.length(shapes)) / step > MAX_VERTICES:
         raise InputError(f"{source} needs more than {MAX_VERTICES:,} vertices, the limit. {CUT_DOWN}")
-    repaired = shapes.make_valid(method="structure", keep_collapsed=False)
-    return repaired.segmentize(step).to_crs(4326).make_valid().to_numpy()
+    repaired = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+    return shapely.make_valid(
+        shapely.transform(shapely.segmentize(repaired, step), to_degrees, interleaved=False)
+    )
+
+
+@lru_cache(maxsize=8)
+def _transformer(crs: "pyproj.CRS") -> "pyproj.Transformer":
+    import pyproj
+
+    return pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
 
 
 def area_outline(area: Path | tuple[float, float, float, float]) -> shapely.Geometry:

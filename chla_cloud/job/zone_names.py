@@ -1,7 +1,7 @@
 """Which columns of a vector file name its features, and a name for each that no other has."""
 
 import re
-from typing import Any
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -17,15 +17,15 @@ IDENTIFIES = re.compile(r".*(id|identifier|code|cd|number|no)")
 ROW_NUMBERS = ("fid", "objectid", "ogcfid")  # a GIS gives them anew when it saves a file
 
 
-def as_text(column: pd.Series) -> pd.Series:
+def as_text(column: pd.Series) -> list[str]:
     """Cells as the user typed them: 7 and not 7.0, and "" for an empty one."""
 
-    def text(cell: Any) -> str:
+    def text(cell: object) -> str:
         if isinstance(cell, float) and cell.is_integer():
             return str(int(cell))
         return " ".join(str(cell).split())
 
-    return column.astype(object).map(text, na_action="ignore").fillna("").astype(object)
+    return [text(cell) for cell in column.to_numpy(object, na_value="")]
 
 
 def _letters(header: object) -> str:
@@ -52,51 +52,46 @@ def name_column(table: pd.DataFrame) -> str | None:
         header, is_text = _letters(column), table[column].dtype.kind == "O"
         if not (is_text or NAMES_A_WATER.fullmatch(header) or header == "id"):
             continue
-        cells = as_text(table[column])
-        filled = cells[cells != ""]
-        if filled.empty:
+        filled = [cell for cell in as_text(table[column]) if cell]
+        if not filled:
             continue
-        tells_apart = filled.nunique() > len(filled) / 2
+        distinct = len(set(filled))
+        tells_apart = distinct > len(filled) / 2
         if NAMES_A_WATER.fullmatch(header):
             rank = 0 if tells_apart and is_text else 2
         elif NAMES_SOMETHING.fullmatch(header):
             rank = 1 if tells_apart else 5
         elif header == "id" and tells_apart:
             rank = 3
-        elif filled.nunique() == len(table):
+        elif distinct == len(table):
             rank = 4
         else:
             continue
-        ranks[column] = (rank, header != "name", -filled.nunique())
+        ranks[column] = (rank, header != "name", -distinct)
     return min(ranks, key=ranks.__getitem__, default=None)
 
 
 def id_column(table: pd.DataFrame) -> str | None:
     """A column that is headed like an identifier, and has another value for every feature."""
     for column in sorted(table, key=lambda column: _letters(column) in ROW_NUMBERS):
-        if IDENTIFIES.fullmatch(_letters(column)):
-            cells = as_text(table[column])
-            if cells.is_unique and (cells != "").all():
-                return column
+        if IDENTIFIES.fullmatch(_letters(column)) and len(set(as_text(table[column])) - {""}) == len(table):
+            return column
     return None
 
 
-def unique_names(names: pd.Series, ids: pd.Series, shapes: np.ndarray) -> pd.Series:
+def unique_names(names: list[str], ids: list[str], shapes: np.ndarray) -> list[str]:
     """Names that several zones share are followed by each one's id, or else by where it lies."""
-    numbers = pd.Series(np.arange(1, len(names) + 1), names.index).astype(str)
-    unnamed = ids.where(ids != "", "zone " + numbers)
-    names = names.where(names != "", unnamed)
-
-    shared = names.duplicated(keep=False)
-    middles = shapely.centroid(shapes[shared.to_numpy()])
-    places = pd.Series([_place(middle) for middle in middles], names.index[shared], dtype=object)
-    names[shared] += " (" + ids[shared].where(ids[shared] != "", places) + ")"
-    while (repeated := names.duplicated()).any():
-        names[repeated] += " " + numbers[repeated]
-    return names
+    names = [name or ids[row] or f"zone {row + 1}" for row, name in enumerate(names)]
+    counts, unique = Counter(names), dict[str, None]()
+    for row, name in enumerate(names):
+        if counts[name] > 1:
+            name = f"{name} ({ids[row] or _place(shapes[row].centroid)})"
+        while name in unique:
+            name = f"{name} {row + 1}"
+        unique[name] = None
+    return list(unique)
 
 
 def _place(point: shapely.Point) -> str:
-    north_or_south = "N" if point.y >= 0 else "S"
-    east_or_west = "E" if point.x >= 0 else "W"
-    return f"{abs(point.y):.3f}{north_or_south} {abs(point.x):.3f}{east_or_west}"
+    lon, lat = point.bounds[:2]
+    return f"{abs(lat):.3f}{'N' if lat >= 0 else 'S'} {abs(lon):.3f}{'E' if lon >= 0 else 'W'}"

@@ -159,37 +159,38 @@ def _named(
     table = pd.DataFrame(frame.drop(columns=frame.geometry.name))
     named_by = column_called(name_key, table, source) if name_key else name_column(table)
     identified_by = column_called(id_key, table, source) if id_key else id_column(table)
-    blank = pd.Series("", table.index, dtype=object)
-    names = blank if named_by is None else as_text(table[named_by])
-    ids = blank if identified_by is None else as_text(table[identified_by])
+    names = [""] * len(table) if named_by is None else as_text(table[named_by])
+    ids = [""] * len(table) if identified_by is None else as_text(table[identified_by])
     _refuse_unusable(shapes, names, source)
 
-    is_part = (ids != "") & ids.duplicated(keep=False)
-    for rows in ids[is_part].groupby(ids).groups.values():
-        shapes[rows[0]] = shapely.union_all(shapes[rows])
-    kept = ~(is_part & ids.duplicated())
-    names, ids, table, shapes = names[kept], ids[kept], table[kept], shapes[kept.to_numpy()]
+    parts: dict[str | int, list[int]] = {}
+    for row, identity in enumerate(ids):
+        parts.setdefault(identity or row, []).append(row)
+    if len(parts) < len(table):
+        firsts = [rows[0] for rows in parts.values()]
+        shapes = np.array([shapely.union_all(shapes[rows]) for rows in parts.values()])
+        names, ids, table = [names[row] for row in firsts], [ids[row] for row in firsts], table.iloc[firsts]
 
     unique = unique_names(names, ids, shapes)
     if len(table.columns) > 1 and named_by is not None and name_key is None:
         log.info("The zones are named by the column '%s'. `zones.name` chooses another.", named_by)
-    renamed = unique[(unique != names) & (names != "")]
-    if len(renamed) and id_key is None:
+    renamed = [new for old, new in zip(names, unique, strict=True) if old and old != new]
+    if renamed and id_key is None:
         log.warning(
             "%d features share a name with another. Each is a zone of its own, such as '%s'. "
             "If those of one name are parts of one water, set `zones: {path: ..., id: %s}`.",
             len(renamed),
-            renamed.iloc[0],
+            renamed[0],
             named_by,
         )
-    table.index = pd.Index(unique.to_numpy(), dtype=object)
+    table.index = pd.Index(unique, dtype=object)
     return Zones(geopandas.GeoDataFrame(table, geometry=shapes, crs=4326))
 
 
-def _refuse_unusable(shapes: np.ndarray, names: "pd.Series", source: object) -> None:
-    unusable = names[shapely.is_missing(shapes) | shapely.is_empty(shapes)]
+def _refuse_unusable(shapes: np.ndarray, names: list[str], source: object) -> None:
+    unusable = np.flatnonzero(shapely.is_missing(shapes) | shapely.is_empty(shapes))
     if len(unusable):
-        listed = [f"number {row + 1} {name}".strip() for row, name in unusable.head(10).items()]
+        listed = [f"number {row + 1} {names[row]}".strip() for row in unusable[:10]]
         raise InputError(
             f"{source}: {len(unusable)} of {len(shapes)} features have no shape, or one that has collapsed: "
             f"{', '.join(listed)}. Draw them again, or delete them."
