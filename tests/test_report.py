@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+import xarray as xr
 from support.lake import chla, paint, snapshot
 
 import chla_cloud as cc
@@ -182,3 +183,30 @@ def test_a_report_of_nothing_but_cloud_says_so(lake):
     job = lake.job(dates=["2022", "2022"])
     assert "No water was seen clear." in text_of(cc.write_report(job))
     assert (cc.export(job) / "summary_mean.tif").exists()
+
+
+def test_samples_that_the_satellite_does_not_follow_and_new_ones_that_overrule_it(lake):
+    random, days = np.random.default_rng(1), pd.date_range("2018-02-01", periods=24, freq="3MS").date
+    for day in days:
+        lake.add(day, lake.scene(random.uniform(4, 16)))
+    places = [lake.grid.outline(Window(row, 40, row + 1, 41)).centroid for row in (15, 30, 45)]
+    rows = [(f"S{n}", day, at.x, at.y) for day in days for n, at in enumerate(places)]
+    samples = pd.DataFrame(rows, columns=["station", "date", "lon", "lat"]).assign(
+        chla=random.uniform(3, 20, 72)
+    )
+    samples[:54].to_csv(lake.folder / "samples.csv", index=False)
+    cc.run(job := lake.job(samples="samples.csv", model="log-ratio"))
+    text = text_of(job.output / "report.html")
+    first_screen = text.partition("Explore")[0]
+    assert "The satellite cannot follow change in this water." in first_screen
+    assert "on 18 dates" in first_screen and "does NOT beat the best guess" in first_screen
+    assert "% a year" not in first_screen and not (job.output / "figures/trend.png").exists()
+
+    samples.loc[54:, "chla"] *= 3
+    samples.to_csv(lake.folder / "samples.csv", index=False)
+    cc.run(job)
+    first_screen = text_of(job.output / "report.html").partition("Explore")[0]
+    assert "independent samples" in first_screen and "on 6 dates" in first_screen
+    assert "on 18 dates" not in first_screen
+    with xr.open_dataset(cc.export(job) / "chla.nc") as exported:
+        assert "on 6 dates" in exported.chla.accuracy
