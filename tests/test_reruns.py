@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 import shapely
 from support.histories import History, check_against_a_fresh_run
-from support.lake import chla, paint, same_days
+from support.lake import BANDS, chla, paint, same_days
 
 import chla_cloud as cc
+from chla_cloud.demo.coast import simulated_samples
 from chla_cloud.imagery.grid import Window
 
 
@@ -148,3 +149,17 @@ def test_an_empty_cube_is_unfinished_and_the_mask_that_took_the_water_is_named(l
         "The `bright` mask took nearly all the water on 2021-03-01. The likely cause is sun glint"
         in result.stderr
     )
+
+
+def test_new_samples_never_stop_a_run_and_new_training_settings_do(lake):
+    lake.add("2021-01-01")
+    samples = simulated_samples(BANDS[:-1], 80)
+    samples[:60].to_csv(lake.folder / "samples.csv", index=False)
+    settings = {"samples": "samples.csv", "model": "gbdt"}
+    model = cc.map(lake.job(**settings))["model"]["sha256"]
+    samples.to_csv(lake.folder / "samples.csv", index=False)
+    lake.add("2021-02-01")
+    assert cc.map(lake.job(**settings))["model"]["sha256"] == model
+    with pytest.raises(cc.InputError, match=r"model \(from gbdt to gbdt with training.seed 3\)"):
+        cc.map(lake.job(**settings, training={"seed": 3}))
+    assert cc.map(lake.job(**settings), reprocess=True)["model"]["sha256"] != model

@@ -9,7 +9,7 @@ from chla_cloud.products.key import State
 from chla_cloud.products.losses import pass_losses
 from chla_cloud.products.mapping import map_passes
 from chla_cloud.products.rebuilding import REBUILDING, is_being_rebuilt, readable_cube
-from chla_cloud.products.recipe import cube_changes, model_setting, refuse_changes
+from chla_cloud.products.recipe import refuse_changes
 from chla_cloud.products.run import Run
 from chla_cloud.products.water import mask_is_whole, mended_mask, vote_again, vote_is_due, water_mask
 from chla_cloud.store.cube import Cube, CubeWriter, list_days
@@ -41,7 +41,7 @@ class DailyCube:
             held = cube.observed()
         except DamagedStoreError as error:
             return State("stale", (str(error),))
-        reasons = cube_changes(run, cube)
+        reasons = run.recipe.cube_changes(cube)
         if is_being_rebuilt(run):
             reasons.append("a new cube is being built beside it")
         if reasons:
@@ -67,21 +67,22 @@ class DailyCube:
         output.within(REBUILDING)  # finishes what a dead rebuild had begun
         if rebuilding.is_left_over(output.folder):
             rebuilding.clear_rebuild(output)
+        is_first = not (output.folder / CUBE).exists()
+        if is_first:  # a cube that was deleted leaves no past
+            output.delete(SCENES)
+            output.delete(SET_ASIDE)
         if run.reprocess:
             rebuilding.refuse_to_lose_passes(run)
         if is_being_rebuilt(run):
             log.info("Going on with the new cube that an earlier run began.")
         elif run.reprocess:
             rebuilding.begin_reprocess(run)
-        elif not (output.folder / CUBE).exists():
+        elif is_first:
             water = water_mask(run)
-            model = run.calibration.model(water)
-            output.delete(SCENES)  # the past of a cube that was deleted
-            output.delete(SET_ASIDE)
-            rebuilding.start_cube(run, output, water, model)
+            rebuilding.start_cube(run, output, water, run.calibration.model(water))
         else:
             cube = Cube(output.folder / CUBE)
-            refuse_changes(cube_changes(run, cube), cube)
+            refuse_changes(run.recipe.cube_changes(cube), cube)
             _prepare(run, output)
             _succeed_if_needed(run, _whole_days(run, cube))
         _fill_new_or_old(run)
@@ -115,7 +116,7 @@ def _fill_new_or_old(run: Run) -> None:
         if _finish_successor(run):
             return
         old = readable_cube(run.job.folder)
-        if not old or cube_changes(run, old):
+        if not old or run.recipe.cube_changes(old):
             run.progress.in_place = False
             return
         _prepare(run, run.output)
@@ -124,17 +125,18 @@ def _fill_new_or_old(run: Run) -> None:
 
 
 def _finish_successor(run: Run) -> bool:
+    """Fill it, and put it in the old cube's place unless that would lose a scene."""
     output, old = run.output, readable_cube(run.job.folder)
     keeps_model = rebuilding.keeps_model(output.folder)
     if not keeps_model:
         rebuilding.refuse_to_lose_passes(run)
     new = _fill(run, output.within(REBUILDING), old if keeps_model else None)
-    held, had = new.observed(), old.observed() if old else {day: [""] for day in run.passes.unlisted}
-    lost = {
-        day
-        for day in had.keys() & (run.progress.failed.keys() | run.passes.unlinked)
-        if day not in held or (day in run.progress.failed and not set(had[day]) <= set(held[day]))
-    }
+    held, failed = new.observed(), run.progress.failed
+    if old:
+        at_risk = (failed.keys() | run.passes.unlinked) & old.records.keys()
+        lost = {day for day in at_risk if not set(old.records[day].ids) <= set(held.get(day, ()))}
+    else:
+        lost = failed.keys() & run.passes.unlisted
     if not lost:
         output.replace(output.folder / REBUILDING, [WATER, CUBE])
         run.passes.record_links(output, held, run.progress.mapped)
@@ -158,12 +160,7 @@ def _prepare(run: Run, output: Output) -> None:
     """Bring a cube to the current format, mend its mask, and take out what is damaged or no longer wanted."""
     cube, is_in_place = CubeWriter(output), output is run.output
     if not cube.is_current_format:
-        recipe = cube.recipe | (
-            {"model": model_setting(run)}
-            if run.calibration.is_trained and cube.attributes["model_kind"] != "general"
-            else {}
-        )
-        cube.migrate({"recipe": recipe, "simulated": int(rebuilding.is_simulated(run))})
+        cube.migrate({"recipe": run.recipe.migrated(cube), "simulated": int(rebuilding.is_simulated(run))})
         cube = CubeWriter(output)
     mended_mask(output, cube)
     if is_in_place:

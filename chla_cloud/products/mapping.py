@@ -32,9 +32,7 @@ from chla_cloud.sources.scenes import Pass, demand
 from chla_cloud.store.cube import (
     CONTEXT,
     CONTEXT_BLOCK,
-    DAILY_ARRAYS,
     FLAGS,
-    VALUES,
     CubeWriter,
     DayRecord,
     Inventory,
@@ -57,6 +55,7 @@ class Mapper:
     surfaces: SurfaceMap
     boxes: dict[Window, list[Window]]  # round the water of each tile
     masking: Masking
+    quantity: str
     model: Model
     device: str
     stage: Place
@@ -96,12 +95,14 @@ def map_passes(
     """
     cube.extend_to(passes[-1].day)
     boxes = {tile: boxes_round(is_mapped(surfaces.read(tile)), tile) for tile in surfaces.windows()}
-    codings = {name: Coding.of(cube.array(name)) for name in DAILY_ARRAYS}
+    codings = {name: Coding.of(cube.array(name)) for name in cube.daily_arrays}
     masking, model = Masking.of(job, surfaces.grid), cube.model()
     failures: dict[date, str] = {}
     while passes:
         with cube.output.stage() as stage:
-            mapper = Mapper(surfaces, boxes, masking, model, job.device, stage, codings, cube.context_bands)
+            mapper = Mapper(
+                surfaces, boxes, masking, cube.quantity, model, job.device, stage, codings, cube.context_bands
+            )
             errors = _map_once(cube, mapper, passes, workers)
         failures = {day: str(own[0]) for day, own in errors.items()} | failures
         rests = (_without_broken(one, errors[one.day]) for one in passes if one.day in errors)
@@ -123,7 +124,7 @@ def _map_once(
     """A day is published, or replaced, once all its tasks are done."""
     by_day = {one_pass.day: one_pass for one_pass in passes}
     tasks = [
-        MapTask(part, tiles, {name: cube.tree(name, part.day) for name in DAILY_ARRAYS})
+        MapTask(part, tiles, {name: cube.tree(name, part.day) for name in cube.daily_arrays})
         for part, tiles in share_out(mapper.surfaces.grid, list(mapper.boxes), passes)
     ]
     remaining = Counter(task.part.day for task in tasks)
@@ -189,7 +190,7 @@ def share_out(
 def map_tiles(mapper: Mapper, task: MapTask) -> Mapped:
     model, read_surface, codings = mapper.model, mapper.surfaces.read, mapper.codings
     encoders = {
-        VALUES: Encoder(codings[VALUES], dropped_bits=DROPPED_BITS),
+        mapper.quantity: Encoder(codings[mapper.quantity], dropped_bits=DROPPED_BITS),
         FLAGS: Encoder(codings[FLAGS], background=NOT_WATER),
         CONTEXT: Encoder(codings[CONTEXT]),
     }
@@ -211,7 +212,7 @@ def map_tiles(mapper: Mapper, task: MapTask) -> Mapped:
                 if counts[-1][-1]:
                     means = _block_means(spectra, context_layers, flags, halo)
                     blocks = Window(0, 0, *means.shape[1:])
-                    encoders[VALUES].add(box, values, halo)
+                    encoders[mapper.quantity].add(box, values, halo)
                     encoders[CONTEXT].add(
                         blocks.shifted(box.top // CONTEXT_BLOCK, box.left // CONTEXT_BLOCK), means
                     )

@@ -30,6 +30,8 @@ class JobPasses:
         The days that have such a scene.
     unlinked
         The days among those that cannot be mapped again, because their links were never recorded.
+    irreplaceable
+        Those, and the mapped days outside the job's dates that have no links either.
     ruled_out
         The mapped days with a scene that the job's dates or `scenes` now reject.
     """
@@ -48,6 +50,8 @@ class JobPasses:
                 self._put_back(day, item_ids)
             else:
                 self.ruled_out.add(day)
+        outside = {day for day in mapped or () if not self.job.first_day <= day <= self.job.last_day}
+        self.irreplaceable = self.unlinked | (outside - self._log.keys())
         self.by_day = dict(sorted(self.by_day.items()))
         self.listing = replace(found, passes=tuple(self.by_day.values()))
 

@@ -4,9 +4,9 @@ import hashlib
 from typing import Any
 
 from chla_cloud.errors import InputError
+from chla_cloud.job.quantities import CHLA
 from chla_cloud.models.model import Model
 from chla_cloud.products.key import digest_of
-from chla_cloud.products.recipe import cube_changes, cube_recipe
 from chla_cloud.products.run import Run
 from chla_cloud.products.water import NewMask, build_water_mask, store_water_mask
 from chla_cloud.store.cube import CONTEXT_BANDS, Cube, create_cube, list_days
@@ -38,7 +38,7 @@ def start_cube(
     successor_to: Cube | None = None,
     keeping_model: bool = False,
 ) -> None:
-    recipe, bands = cube_recipe(run), CONTEXT_BANDS
+    recipe, bands = run.recipe.of_cube, CONTEXT_BANDS
     if successor_to and keeping_model:
         recipe["model"] = successor_to.recipe["model"]
         if water.digest == successor_to.attributes["water_digest"]:
@@ -49,6 +49,7 @@ def start_cube(
             water,
             model.applied_to(run.area),
             recipe,
+            quantity=CHLA,
             simulated=is_simulated(run),
             context_bands=bands,
             successor_to=successor_to,
@@ -92,7 +93,7 @@ def is_being_rebuilt(run: Run) -> bool:
     """Whether a cube for this job has been begun beside the old one, and has not yet taken its place."""
     folder = run.job.folder
     begun = readable_cube(folder / REBUILDING)
-    if not begun or cube_changes(run, begun) or begun.first_day > run.job.first_day:
+    if not begun or run.recipe.cube_changes(begun) or begun.first_day > run.job.first_day:
         return False
     if run.reprocess and (folder / PURPOSE).read() != _purpose_of_reprocess(run):
         return False

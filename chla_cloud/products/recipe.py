@@ -1,10 +1,10 @@
 """The settings that the fixed mask and the cube are tied to. A job that changes one needs `--reprocess`."""
 
 import hashlib
-import re
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import shapely
 
@@ -14,58 +14,96 @@ from chla_cloud.job.job import Job
 from chla_cloud.job.vectors import area_outline
 from chla_cloud.models.recipes import METHODS
 from chla_cloud.products.key import Key
-from chla_cloud.products.run import Run
 from chla_cloud.store.cube import Cube
 from chla_cloud.store.ownership import STATE
+
+if TYPE_CHECKING:
+    from chla_cloud.products.run import Run
 
 SHAPES = f"{STATE}/shapes"
 SAME_PLACE = 1e-5  # degrees, about a metre
 FILES = ("area", "mask.water", "mask.exclude")
 
 
-def water_recipe(run: Run) -> dict[str, Any]:
-    """All in a job that the fixed mask depends on. Files count by their content, so they may move."""
-    job = run.job
-    files = {name: _shape_name(shape) for name, shape in _shapes(run).items()}
-    for name, path in _mask_files(job).items():
-        if is_raster(path):
-            files[name] = _file_digest(path)
-    settings = {"sensor": job.sensor, "resolution": job.pixel_size, "mask.shore_m": job.mask.shore_m}
-    return dict.fromkeys(FILES) | files | settings
+class JobRecipe:
+    """Files count by their content, so they may move."""
 
+    def __init__(self, run: "Run") -> None:
+        self.run, self.job = run, run.job
+        paths = {"mask.water": self.job.mask.water, "mask.exclude": self.job.mask.exclude}
+        self._masks = {name: path for name, path in paths.items() if path}
+        self._is_same: dict[tuple[str, str], bool] = {}  # by setting and stored name
 
-def cube_recipe(run: Run) -> dict[str, Any]:
-    own = {"first day": str(run.job.first_day), "mask.max_swir": run.job.mask.max_swir}
-    return water_recipe(run) | own | {"model": model_setting(run)}
+    @cached_property
+    def of_water(self) -> dict[str, Any]:
+        """All in the job that the fixed mask depends on."""
+        job = self.job
+        shapes = {name: _shape_name(shape) for name, shape in self._shapes.items()}
+        rasters = {name: _file_digest(path) for name, path in self._masks.items() if is_raster(path)}
+        settings = {"sensor": job.sensor, "resolution": job.pixel_size, "mask.shore_m": job.mask.shore_m}
+        return dict.fromkeys(FILES) | shapes | rasters | settings
 
+    @property
+    def of_cube(self) -> dict[str, Any]:
+        own = {"first day": str(self.job.first_day), "mask.max_swir": self.job.mask.max_swir}
+        return self.of_water | own | {"model": self.model_setting}
 
-def model_setting(run: Run) -> str:
-    """What the job asks for, not the samples that it happens to have: those may grow."""
-    job = run.job
-    if job.model not in ("general", *METHODS):
-        return run.calibration.given_model.digest
-    changed = [
-        f"{section}.{name} {value}"
-        for section, settings in (("training", job.training), ("matchup", job.matchup))
-        for name, value in settings.model_dump(exclude_defaults=True).items()
-    ]
-    return f"{job.model} with {', '.join(changed)}" if changed and job.model != "general" else job.model
+    @property
+    def model_setting(self) -> str:
+        """What the job asks for, not the samples that it happens to have: those may grow."""
+        job = self.job
+        if job.model not in ("general", *METHODS):
+            return self.run.calibration.given_model.digest
+        changed = [
+            f"{section}.{name} {value}"
+            for section, settings in (("training", job.training), ("matchup", job.matchup))
+            for name, value in settings.model_dump(exclude_defaults=True).items()
+        ]
+        return f"{job.model} with {', '.join(changed)}" if changed and job.model != "general" else job.model
 
+    def water_changes(self, stored: Mapping[str, Any]) -> list[str]:
+        """The settings in which the job differs from a stored recipe."""
+        unmoved = {name: stored[name] for name in self._shapes if self._has_shape(name, stored[name])}
+        return _differences(self.of_water | unmoved, stored)
 
-def water_changes(run: Run, stored: Mapping[str, Any]) -> list[str]:
-    """The settings in which the job differs from a stored recipe."""
-    wanted = water_recipe(run)
-    for name, shape in _shapes(run).items():
-        if stored[name] and stored[name] != wanted[name] and _is_same_shape(run.job, shape, stored[name]):
-            wanted[name] = stored[name]
-    return _differences(wanted, stored)
+    def cube_changes(self, cube: Cube) -> list[str]:
+        wanted: dict[str, Any] = {"mask.max_swir": self.job.mask.max_swir}
+        if not self._has_model_of(cube):
+            wanted["model"] = self.model_setting
+        return self.water_changes(cube.recipe) + _differences(wanted, cube.recipe)
 
+    def migrated(self, cube: Cube) -> dict[str, Any]:
+        """The recipe of a cube of format 1 or 2 that fits the job."""
+        if self._names_samples(cube):
+            return cube.recipe | {"model": self.model_setting}
+        return cube.recipe
 
-def cube_changes(run: Run, cube: Cube) -> list[str]:
-    wanted: dict[str, Any] = {"mask.max_swir": run.job.mask.max_swir}
-    if not _has_the_model(run, cube):
-        wanted["model"] = model_setting(run)
-    return water_changes(run, cube.recipe) + _differences(wanted, cube.recipe)
+    def record_shapes(self) -> None:
+        """They tell a file that was merely saved again from one that was changed."""
+        for name, shape in self._shapes.items():
+            self.run.output.write(f"{SHAPES}/{self.of_water[name].split()[-1]}.wkb", shape.wkb)
+
+    @cached_property
+    def _shapes(self) -> dict[str, shapely.Geometry]:
+        masks = {name: area_outline(path) for name, path in self._masks.items() if not is_raster(path)}
+        return {"area": self.run.area} | masks
+
+    def _has_shape(self, name: str, stored: str | None) -> bool:
+        if stored is None or stored == self.of_water[name]:
+            return stored is not None
+        if (name, stored) not in self._is_same:
+            self._is_same[name, stored] = _is_same_shape(self.job, self._shapes[name], stored)
+        return self._is_same[name, stored]
+
+    def _has_model_of(self, cube: Cube) -> bool:
+        if self.model_setting in (cube.recipe["model"], cube.attributes["model_sha256"]):
+            return True
+        is_general = self.job.model in ("auto", "general") and cube.attributes["model_kind"] == "general"
+        return is_general or self._names_samples(cube)
+
+    def _names_samples(self, cube: Cube) -> bool:
+        """Formats 1 and 2 named the samples in place of the training settings."""
+        return cube.recipe["model"].startswith(f"{self.job.model} on samples")
 
 
 def refuse_changes(changed: list[str], cube: Cube) -> None:
@@ -76,38 +114,12 @@ def refuse_changes(changed: list[str], cube: Cube) -> None:
         )
 
 
-def record_shapes(run: Run) -> None:
-    """They tell a file that was merely saved again from one that was changed."""
-    for shape in _shapes(run).values():
-        run.output.write(f"{SHAPES}/{_shape_name(shape).split()[-1]}.wkb", shape.wkb)
-
-
 def _differences(wanted: Mapping[str, Any], stored: Mapping[str, Any]) -> list[str]:
     def key(recipe: Mapping[str, Any]) -> Key:
         settings = {name: recipe[name] for name in wanted if name not in FILES}
         return Key(1, settings, {name: recipe[name] for name in wanted if name in FILES})
 
     return key(wanted).differences(key(stored))
-
-
-def _has_the_model(run: Run, cube: Cube) -> bool:
-    job, stored, setting = run.job, cube.recipe["model"], model_setting(run)
-    if setting in (stored, cube.attributes["model_sha256"]):
-        return True
-    if job.model in ("auto", "general") and cube.attributes["model_kind"] == "general":
-        return True
-    # Formats 1 and 2 named the samples in place of the training settings.
-    return re.fullmatch(rf"{re.escape(job.model)} on samples\b.*", stored) is not None
-
-
-def _mask_files(job: Job) -> dict[str, Path]:
-    paths = {"mask.water": job.mask.water, "mask.exclude": job.mask.exclude}
-    return {name: path for name, path in paths.items() if path}
-
-
-def _shapes(run: Run) -> dict[str, shapely.Geometry]:
-    masks = {name: area_outline(path) for name, path in _mask_files(run.job).items() if not is_raster(path)}
-    return {"area": run.area} | masks
 
 
 def _measures(shape: shapely.Geometry) -> list[float]:

@@ -14,6 +14,7 @@ from chla_cloud.cluster import Workers
 from chla_cloud.job.job import Job
 from chla_cloud.job.vectors import area_outline
 from chla_cloud.products.passes import JobPasses
+from chla_cloud.products.recipe import JobRecipe
 from chla_cloud.sources.listing import Listing, search
 from chla_cloud.store.cube import Cube
 from chla_cloud.store.cube_location import CubeLocation
@@ -74,6 +75,10 @@ class Run(ExitStack):
         except DamagedStoreError:
             return JobPasses(self.listing, {})
         return JobPasses(self.listing, mapped if cube.attributes["sensor"] == self.job.sensor else {})
+
+    @cached_property
+    def recipe(self) -> JobRecipe:
+        return JobRecipe(self)
 
     @cached_property
     def output(self) -> Output:

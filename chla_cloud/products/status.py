@@ -7,7 +7,6 @@ from chla_cloud.job.job import Job
 from chla_cloud.products.chain import CUBE_PRODUCT, derived_products
 from chla_cloud.products.key import State
 from chla_cloud.products.rebuilding import is_being_rebuilt
-from chla_cloud.products.recipe import cube_changes
 from chla_cloud.products.run import Run, last_run
 from chla_cloud.store.cube import Cube
 from chla_cloud.store.cube_location import CubeLocation, damaged_days
@@ -54,7 +53,7 @@ def _facts(run: Run) -> dict[str, Any]:
         "excluded": [],
         "damaged": [str(day) for day in damaged_days(folder)] if cube else [],
         "failed": ran.get("failures", {}),
-        "changed": cube_changes(run, cube) if cube else [],
+        "changed": run.recipe.cube_changes(cube) if cube else [],
         "differences": ran.get("differences", []),
         "rebuilding": is_being_rebuilt(run),
         "busy_or_interrupted": (folder / STAGES).exists(),

@@ -14,7 +14,7 @@ from chla_cloud.imagery.water.surface import Surface
 from chla_cloud.imagery.water.surface_map import Change, SurfaceMap
 from chla_cloud.imagery.water.survey import VOTE_METHOD, Outcome, find_water, is_settled, voting_passes
 from chla_cloud.products.key import digest_of
-from chla_cloud.products.recipe import record_shapes, refuse_changes, water_changes, water_recipe
+from chla_cloud.products.recipe import refuse_changes
 from chla_cloud.products.run import Run
 from chla_cloud.sources.listing import Listing
 from chla_cloud.store.cube import Cube, list_days
@@ -40,10 +40,10 @@ def water_mask(run: Run) -> WaterMask:
     output.claim([WATER])
     if (output.folder / CUBE).exists():
         cube = Cube(output.folder / CUBE)
-        refuse_changes(water_changes(run, cube.recipe), cube)
+        refuse_changes(run.recipe.water_changes(cube.recipe), cube)
         return mended_mask(output, cube)
     stored = _readable_mask(output.folder)
-    if stored and stored.vote == _vote(run, ()) and not water_changes(run, stored.recipe):
+    if stored and stored.vote == _vote(run, ()) and not run.recipe.water_changes(stored.recipe):
         return stored
     return build_water_mask(run, output)
 
@@ -62,9 +62,9 @@ def build_water_mask(run: Run, output: Output) -> WaterMask:
 
 def store_water_mask(run: Run, output: Output, new: NewMask) -> WaterMask:
     surfaces = new.surfaces
-    record_shapes(run)
+    run.recipe.record_shapes()
     digest, tiling = surfaces.census.digest, Tiling.for_water(surfaces)
-    water = _replace_mask(output, new, water_recipe(run), digest, tiling)
+    water = _replace_mask(output, new, run.recipe.of_water, digest, tiling)
     areas = water.area_km2
     log.info(
         "Water: %.1f km², too near the shore a further %.1f km², never seen clear %.1f km².",
@@ -81,12 +81,13 @@ def vote_is_due(run: Run, water: WaterMask, readable: Collection[date]) -> bool:
 def vote_again(run: Run, water: WaterMask, whole_days: Collection[date]) -> NewMask | None:
     """The mask that should take this one's place. If this one stays, its record says what differs and why."""
     outcome = _take_vote(run, water.grid)
+    run.output.confirm()
     unreadable = outcome.unread & set(whole_days)
     vote = _vote(run, outcome.unread - unreadable)
     changes = outcome.surfaces.changes_from(water.surfaces)
     changed, mapped = sum(one.changed for one in changes), sum(one.mapped for one in changes)
     differs = f"A new vote would change {changed:,} of the water mask's {mapped:,} pixels."
-    if outcome.failure or (changed and unreadable):
+    if outcome.failure or unreadable - run.passes.unlisted or (changed and unreadable):
         difference = (
             f"The water mask was not held against the latest passes: {list_days(outcome.unread)} "
             "could not be read."
@@ -95,8 +96,10 @@ def vote_again(run: Run, water: WaterMask, whole_days: Collection[date]) -> NewM
     elif not changed:
         water.record_vote(vote)
         return None
-    elif run.passes.unlinked:
-        difference = f"{differs} It is kept, since {list_days(run.passes.unlinked)} cannot be mapped again."
+    elif run.passes.irreplaceable:
+        difference = (
+            f"{differs} It is kept, since {list_days(run.passes.irreplaceable)} cannot be mapped again."
+        )
     elif not outcome.surfaces.mapped_pixels:
         difference = f"{differs} It is kept, since no water would be left."
     elif water.vote.settled and vote.settled and _is_slight(changes):

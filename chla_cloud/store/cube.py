@@ -14,7 +14,7 @@ import zarr
 
 from chla_cloud.imagery.grid import TILE
 from chla_cloud.job.flags import NO_DATA, flag_attributes
-from chla_cloud.job.quantities import CHLA
+from chla_cloud.job.quantities import CHLA, Quantity
 from chla_cloud.models.model import Model
 from chla_cloud.models.model_files import model_from_bytes
 from chla_cloud.store import zarr_layout
@@ -24,10 +24,10 @@ from chla_cloud.store.places import ZARR_ROOT, Place, for_each
 from chla_cloud.store.water_mask import WaterMask
 from chla_cloud.store.zarr_layout import CUBE, NEWEST_FORMAT, DamagedStoreError, Tiling
 
-VALUES, FLAGS = RASTERS = (CHLA.name, "flags")
+FLAGS = "flags"
+RASTERS = (CHLA.name, FLAGS)
 # Block means of the clear water's reflectance: the trend checks ask whether sediment, glint or haze changed.
 CONTEXT, CONTEXT_BANDS, CONTEXT_BLOCK = "context/reflectance", ("red", "swir16", "blue"), 8
-DAILY_ARRAYS = (*RASTERS, CONTEXT)
 INVENTORY = "context/inventory"
 DAYS_PER_CHUNK = 4096
 DAYS_NAMED = 5
@@ -110,6 +110,7 @@ def create_cube(
     model: Model,
     recipe: Mapping[str, object],
     *,
+    quantity: Quantity,
     simulated: bool,
     context_bands: Sequence[str] = CONTEXT_BANDS,
     successor_to: "Cube | None" = None,
@@ -118,6 +119,7 @@ def create_cube(
     attributes = zarr_layout.common_attributes(
         "Daily chlorophyll-a",
         sensor=model.sensor,
+        quantity=quantity.name,
         recipe=dict(recipe),
         water_digest=water.digest,
         tiling=water.tiling,
@@ -134,7 +136,7 @@ def create_cube(
     for name, column in (COLUMNS | {"time": Column("int64", 0, time | CALENDAR)}).items():
         _create_column(group, name, column, 0, keys)
     for name, dtype, fill, own in (
-        (VALUES, "float32", np.nan, model.chla_attributes),
+        (quantity.name, "float32", np.nan, model.chla_attributes),
         (FLAGS, "uint16", NO_DATA, flag_attributes()),
     ):
         array = zarr_layout.create_raster(group, name, dtype, fill, own, water.tiling, daily=keys)
@@ -197,6 +199,8 @@ class Cube:
         self.attributes: dict[str, Any] = dict(self.group.attrs)
         self.id: str = self.attributes["id"]
         self.recipe: dict[str, Any] = self.attributes["recipe"]
+        self.quantity: str = self.attributes.get("quantity", CHLA.name)
+        self.daily_arrays = self.quantity, FLAGS, CONTEXT
         self.first_day = date.fromisoformat(self.recipe["first day"])  # of the time axis
         self.grid = zarr_layout.stored_grid(self.group)
         self.tiling = Tiling(*self.attributes.get("tiling", ()))
@@ -218,7 +222,7 @@ class Cube:
 
     @cached_property
     def keys(self) -> Any:
-        return self.array(VALUES).metadata.to_dict()["chunk_key_encoding"]
+        return self.array(FLAGS).metadata.to_dict()["chunk_key_encoding"]
 
     @cached_property
     def context_bands(self) -> tuple[str, ...]:
@@ -258,7 +262,9 @@ class Cube:
         return {day: record.ids for day, record in self.records.items()}
 
     def stored_day(self, day: date) -> StoredDay:
-        return StoredDay(self.records[day], {name: self.path / self.tree(name, day) for name in DAILY_ARRAYS})
+        return StoredDay(
+            self.records[day], {name: self.path / self.tree(name, day) for name in self.daily_arrays}
+        )
 
     def damaged_days(self, values: Place | None = None) -> list[date]:
         """Those whose objects are missing or cut. They lie in the cube, unless `values` is another."""
@@ -270,7 +276,7 @@ class Cube:
     def _sizes(self, path: Place) -> dict[int, dict[str, list[int]]]:
         """Of each object, by slot and array."""
         sizes: dict[int, dict[str, list[int]]] = {}
-        for name in DAILY_ARRAYS:
+        for name in self.daily_arrays:
             for key, size in (path / name).sizes().items():
                 numbers = key.removeprefix("c/").split("/")
                 if all(map(str.isdecimal, numbers)):
@@ -289,9 +295,9 @@ class Cube:
 def _is_whole(record: DayRecord, sizes: Mapping[str, list[int]]) -> bool:
     if record.inventory.size is not None:
         return record.inventory.size == sum(map(sum, sizes.values()))
-    # Each tile with values has its context and its flags.
+    # Formats 1 and 2 recorded no sizes, but each tile with values has its context and its flags.
     counts = Counter({name: len(own) for name, own in sizes.items()})
-    return counts[VALUES] == counts[CONTEXT] <= counts[FLAGS] > 0 and all(map(all, sizes.values()))
+    return counts[CHLA.name] == counts[CONTEXT] <= counts[FLAGS] > 0 and all(map(all, sizes.values()))
 
 
 class CubeWriter(Cube):
@@ -313,7 +319,7 @@ class CubeWriter(Cube):
         for name in ADDED_IN_FORMAT_3:
             _create_column(self.group, name, COLUMNS[name], length, self.keys)
         _write_rows(self.path, {self.slot(day): record.row() for day, record in records.items()})
-        for name in RASTERS:
+        for name in (self.quantity, FLAGS):
             self.array(name).attrs["coordinates"] = COORDINATES
         zarr_layout.consolidate(self.path)
         zarr_layout.update_attributes(self.path, attributes | {"format_version": NEWEST_FORMAT})
@@ -324,7 +330,7 @@ class CubeWriter(Cube):
         if length <= Cube(self.path).array("time").shape[0]:
             return
         self.output.confirm()
-        for name in (*DAILY_ARRAYS, *COLUMNS, "time"):
+        for name in (*self.daily_arrays, *COLUMNS, "time"):
             array = self.array(name)
             array.resize((length, *array.shape[1:]))
         self.array("time")[:] = (self.first_day - EPOCH).days + np.arange(length)
@@ -382,7 +388,7 @@ class CubeWriter(Cube):
         path: Any = self.path
         for_each(lambda name: (path / name).copy_to(stage / name, self.output.confirm), described)
         (path / "observed").copy_to(stage / "meanwhile", self.output.confirm)
-        roots = [ZARR_ROOT, *(f"{name}/{ZARR_ROOT}" for name in DAILY_ARRAYS)]
+        roots = [ZARR_ROOT, *(f"{name}/{ZARR_ROOT}" for name in self.daily_arrays)]
         stage.write_all({name: (path / name).read() for name in roots})
         _write_rows(stage, by_slot)
         zarr.open_array((stage / "meanwhile").zarr_store, mode="r+").oindex[np.array(list(by_slot))] = False
@@ -394,7 +400,7 @@ class CubeWriter(Cube):
         )
 
     def _trees(self, days: Iterable[date]) -> list[str]:
-        return [self.tree(name, day) for day in days for name in DAILY_ARRAYS]
+        return [self.tree(name, day) for day in days for name in self.daily_arrays]
 
 
 def _write_rows(path: Place, rows: Mapping[int, tuple[object, ...]]) -> None:

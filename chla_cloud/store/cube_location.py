@@ -5,7 +5,7 @@ from datetime import date
 from typing import NamedTuple, TypeVar
 
 from chla_cloud.errors import UnfinishedError
-from chla_cloud.store.cube import VALUES, Cube, list_days
+from chla_cloud.store.cube import FLAGS, Cube, list_days
 from chla_cloud.store.journal import JOURNAL, pending_steps
 from chla_cloud.store.places import ZARR_ROOT, Place
 from chla_cloud.store.zarr_layout import CUBE
@@ -27,9 +27,7 @@ class CubeLocation(NamedTuple):
         sources = {step.target: folder / step.source for step in pending_steps(journal)}
         if CUBE in sources and (sources[CUBE] / ZARR_ROOT).exists():
             return cls(journal, sources[CUBE], sources[CUBE])
-        if slots := [
-            int(name.rpartition("/")[2]) for name in sources if name.startswith(f"{CUBE}/{VALUES}/")
-        ]:
+        if slots := [int(name.rpartition("/")[2]) for name in sources if name.startswith(f"{CUBE}/{FLAGS}/")]:
             return cls(journal, folder / CUBE, sources[f"{CUBE}/observed"].parent, tuple(slots))
         return cls(journal, folder / CUBE, folder / CUBE)
 

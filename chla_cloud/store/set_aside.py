@@ -5,7 +5,7 @@ from collections.abc import Collection
 from datetime import date
 from typing import Any
 
-from chla_cloud.store.cube import DAILY_ARRAYS, Cube, DayRecord, Inventory, StoredDay
+from chla_cloud.store.cube import Cube, DayRecord, Inventory, StoredDay
 from chla_cloud.store.output import Output
 from chla_cloud.store.ownership import STATE
 from chla_cloud.store.places import Place, for_each
@@ -27,7 +27,7 @@ class SetAside:
 
     def fitting(self, cube: Cube) -> dict[date, StoredDay]:
         return {
-            day: StoredDay(record, self._trees(day))
+            day: StoredDay(record, self._trees(cube, day))
             for day, (signature, record) in self.days.items()
             if signature == cube.signature
         }
@@ -35,7 +35,7 @@ class SetAside:
     def add(self, output: Output, cube: Cube, days: Collection[date]) -> None:
         def copy(day: date) -> None:
             trees: Any = cube.stored_day(day).trees
-            for name, target in self._trees(day).items():
+            for name, target in self._trees(cube, day).items():
                 trees[name].copy_to(target, output.confirm)
 
         if days:
@@ -50,8 +50,8 @@ class SetAside:
             self._write(output)
             for_each(lambda day: output.delete(f"{SET_ASIDE}/{day}"), present)
 
-    def _trees(self, day: date) -> dict[str, Place]:
-        return {name: self.folder / f"{SET_ASIDE}/{day}/{name}" for name in DAILY_ARRAYS}
+    def _trees(self, cube: Cube, day: date) -> dict[str, Place]:
+        return {name: self.folder / f"{SET_ASIDE}/{day}/{name}" for name in cube.daily_arrays}
 
     def _write(self, output: Output) -> None:
         days = {str(day): entry for day, entry in sorted(self.days.items())}

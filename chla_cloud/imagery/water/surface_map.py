@@ -33,7 +33,6 @@ def pack_cells(pieces: Iterable[Piece]) -> Cells:
 
 class Census(NamedTuple):
     pixels: dict[Surface, int]
-    mapped_cells: list[Window]
     digest: str
 
 
@@ -69,17 +68,19 @@ class SurfaceMap:
 
     @cached_property
     def census(self) -> Census:
-        pixels, mapped_cells = dict.fromkeys(Surface, 0), []
+        pixels = dict.fromkeys(Surface, 0)
         digest = hashlib.sha256(repr(self.grid).encode())
         for window, surface in self.pieces():
             for kind in Surface:
                 pixels[kind] += int(np.count_nonzero(surface == kind.value))
-            if is_mapped(surface).any():
-                mapped_cells.append(window)
             digest.update(repr(window).encode() + surface.tobytes())
         others = sum(pixels.values()) - pixels[Surface.excluded]
         pixels[Surface.excluded] = self.grid.height * self.grid.width - others
-        return Census(pixels, mapped_cells, digest.hexdigest())
+        return Census(pixels, digest.hexdigest())
+
+    @cached_property
+    def mapped_cells(self) -> list[Window]:
+        return [window for window, surface in self.pieces() if is_mapped(surface.max())]
 
     @property
     def mapped_pixels(self) -> int:
@@ -87,7 +88,7 @@ class SurfaceMap:
 
     def windows(self, size: int = TILE) -> list[Window]:
         """If the grid is cut into windows of a multiple of `CELL`, those that hold something to map."""
-        touched = {window for cell in self.census.mapped_cells for _, window in cell.cells(size, size)}
+        touched = {window for cell in self.mapped_cells for _, window in cell.cells(size, size)}
         return sorted(window.clipped(self.grid.shape) for window in touched)
 
     def changes_from(self, other: "SurfaceMap") -> list[Change]:
