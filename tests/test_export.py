@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 import rasterio
 import xarray as xr
 from PIL import Image
 from rasterio.crs import CRS
+from support.lake import chla as command
 
 import chla_cloud as cc
 from chla_cloud.imagery.grid import Window
@@ -40,10 +42,26 @@ def test_gdal_reads_a_sparse_cog_and_its_overviews(tmp_path, monkeypatch, is_big
 def test_a_users_export_folder_is_left_alone(lake):
     lake.add("2021-01-01")
     cc.map(job := lake.job())
-    for name, command in (("export/mine.txt", cc.export), ("figures/mine.png", cc.write_report)):
+    for name, write in (("export/mine.txt", cc.export), ("figures/mine.png", cc.write_report)):
         (job.output / name).parent.mkdir()
         (job.output / name).write_text("mine")
         with pytest.raises(cc.InputError, match="did not write"):
-            command(job)
+            write(job)
         assert (job.output / name).read_text() == "mine"
     assert not (job.output / "trend.zarr").exists()
+
+
+def test_another_cube_that_runs_from_south_to_north_is_turned_north_up(tmp_path):
+    random = np.random.default_rng(0)
+    axes = {
+        "time": pd.date_range("2020", periods=3, freq="MS"),
+        "lat": np.arange(300) / 100,
+        "lon": [10, 10.01, 10.02],
+    }
+    chla = xr.DataArray(random.uniform(1, 9, (3, 300, 3)), axes, name="chlor_a", attrs={"units": "mg m-3"})
+    chla.to_netcdf(tmp_path / "other.nc")
+    assert command("analyse", tmp_path / "other.nc", "--output", tmp_path / "out").exit_code == 0
+    with rasterio.open(cc.export(tmp_path / "out") / "summary_mean.tif") as file:
+        np.testing.assert_allclose(file.bounds, (9.995, -0.005, 10.025, 2.995))
+        np.testing.assert_allclose(file.read(1), chla.mean("time")[::-1], rtol=1e-3)
+    assert "another product" in cc.write_report(tmp_path / "out").read_text(encoding="utf-8")
