@@ -226,10 +226,11 @@ def _name_zones(axes: Axes, frame: MapFrame, inches: float) -> None:
         if shown.is_empty:
             continue
         x, y = shown.representative_point().coords[0]
-        is_small = shown.area < (8 * letter) ** 2
         if shown.geom_type == "Point":
             axes.plot(x, y, "o", color=INK, markerfacecolor="none")
-        if is_small:
+        if shown.geom_type == "LineString":
+            x, y = shown.interpolate(0.5, normalized=True).coords[0]
+        elif shown.area < (8 * letter) ** 2:  # the name would hide it
             y = shown.bounds[3] + 1.5 * letter
         reach = len(label) * letter / 2
         x = float(np.clip(x, view.bounds[0] + reach, view.bounds[2] - reach))

@@ -23,7 +23,7 @@ function listZones(matches, start) {
     const facts = [
       zone.verdict !== "too little data" && zone.verdict,
       zone.percent !== null && `${signed(zone.percent)}% a year`,
-      zone.mean === null ? "not seen clear" : `${rounded(zone.mean)} mg/m³`,
+      zone.mean === null ? "not seen clear" : `${rounded(zone.mean)}\u00a0mg/\u2060m³`,
     ];
     add(button, "small", {}, facts.filter(Boolean).join(" · "));
   }
