@@ -71,7 +71,7 @@ class ZoneTest:
             moves = (p_value < least_p) & (np.abs(percent) > self.stable)
             if others := set(MONTHS) - set(months):
                 rest = yearly_trend(in_season(logs, others))
-                ahead = np.sign(line.slope) * (line.slope - rest.slope) > np.hypot(line.error, rest.error)
+                ahead = np.sign(line.slope) * (line.slope - rest.slope) > 2 * np.hypot(line.error, rest.error)
                 moves &= ahead & (rest.slope / np.where(moves, line.slope, 1) < 0.5)
             names[moves], rates[moves], least_p[moves] = name, percent[moves], p_value[moves]
         yearly = rate(trend_of_yearly_mean(logs))
