@@ -252,3 +252,10 @@ def test_samples_add_few_false_trends():
     zones = cc.zone_trends(many(series), samples=many(measured).rename(columns={"mean": "chla"}))
     assert zones.verdict.isin(["rising", "falling"]).mean() < 0.01
     assert (zones.field_p_value < 0.05).mean() == pytest.approx(0.05, abs=0.02)
+
+
+@pytest.mark.parametrize("flagged", [True, False])
+def test_samples_that_are_all_at_a_limit_are_not_stable(flagged):
+    zone = verdict(RISING, samples=sampled(1).assign(chla=2.0, censored=flagged))
+    assert (zone.verdict, zone.rests_on) == ("rising", "satellite")
+    assert np.isnan(zone.field_percent_per_year)

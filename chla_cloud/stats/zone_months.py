@@ -11,6 +11,7 @@ from chla_cloud.stats.censoring import fill_censored
 from chla_cloud.stats.year_effects import fit_years
 
 STATION_ROUNDS = 50
+MOST_AT_FLOOR = 0.8  # of a zone's samples; with more under a limit, flagged or not, they show no trend
 WILD_PASS = np.log(5)
 
 
@@ -73,6 +74,9 @@ def sample_months(samples: pd.DataFrame, names: pd.Index) -> tuple[np.ndarray, n
     values = rows.chla.to_numpy(float)
     logs, shown = fill_censored(np.log(np.maximum(values, limits[zones])), values <= limits[zones], zones)
     kept[: len(shown)] = shown
+    lowest = np.full(len(names), np.inf)
+    np.minimum.at(lowest, zones, logs)
+    is_informative = _group_means(logs == lowest[zones], zones) <= MOST_AT_FLOOR
 
     months = ZoneMonths.of(zones, pd.DatetimeIndex(rows.time), len(names))
     stations = rows.groupby(["zone", "station"], dropna=False).ngroup().to_numpy()
@@ -84,7 +88,7 @@ def sample_months(samples: pd.DataFrame, names: pd.Index) -> tuple[np.ndarray, n
         by_year = _group_means(logs - level - by_month, years)
         by_month = _group_means(logs - level - by_year, calendar_months)
     usual = _group_means(level, zones)
-    return months.mean(logs - level + usual), kept, spans
+    return months.mean(np.where(is_informative, logs - level + usual, np.nan)), kept, spans
 
 
 def _group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
