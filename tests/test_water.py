@@ -34,6 +34,16 @@ def test_a_first_run_at_low_water_does_not_fix_the_mask(lake):
     same_days(cube, lake.mapped(output="fresh"))
 
 
+def test_a_first_run_on_ice_waits_for_open_water(lake):
+    scene = lake.scene()
+    scene["scl"][:, 10:] = 11
+    lake.add("2021-01-01", scene)
+    with pytest.raises(cc.UnfinishedError, match="cloud or ice"):
+        lake.mapped()
+    lake.add("2021-07-01")
+    assert lake.mapped().chla.count() == 60 * 67
+
+
 def test_a_reservoir_gains_its_new_arm_and_reclaimed_land_stays_out(tmp_path):
     lake = Lake(tmp_path, 24, 80)
     for day in quarters(2018, 21):
@@ -94,7 +104,7 @@ def test_polygons_fall_on_the_pixels_that_gdal_gives_them(seed):
     )
 
 
-def test_scattered_ponds_equal_predict_and_take_few_files(tmp_path):
+def test_scattered_ponds_equal_predict_and_take_few_files(tmp_path, web):
     lake = Lake(tmp_path, 1300, 1500)
     ponds = [
         Window(0, 0, 24, 24).shifted(top, left) for top in range(5, 1280, 252) for left in range(9, 1480, 251)
@@ -115,6 +125,8 @@ def test_scattered_ponds_equal_predict_and_take_few_files(tmp_path):
     red = xr.open_zarr(tmp_path / "out/chla.zarr", group="context", consolidated=False).reflectance[-1, 0]
     row, column = ((ponds[20].top + 7) // 8, (ponds[20].left + 3) // 8)
     assert red[row, column] == pytest.approx(scene["red"][ponds[20].slices].mean(), abs=1e-4)
+    lake.link_to(web.url)
+    same_days(lake.mapped(area="ponds.geojson", output="served"), cube)
 
 
 def test_the_limits_count_the_water_and_not_the_land_between():

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 # Every vote moves a few pixels of a real shore. A settled mask gives way only to more than this.
 SHARE_OF_ALL, SHARE_OF_A_TILE, PIXELS_OF_A_TILE = 0.02, 0.1, 100
+UNSEEN_SHARE = 0.05  # of the land; so much that was never seen clear may well be the water
 
 
 class NewMask(NamedTuple):
@@ -192,6 +193,11 @@ def _require_water(surfaces: SurfaceMap, listing: Listing) -> None:
     water = counts[Surface.water] + counts[Surface.narrow_water]
     if water or (counts[Surface.unknown] and not counts[Surface.land]):
         return
+    if counts[Surface.unknown] > UNSEEN_SHARE * counts[Surface.land] and not is_settled(listing):
+        raise UnfinishedError(
+            f"No water to map yet: all that the {len(listing)} passes show clear is land, and the rest lies under "
+            "cloud or ice. Run again once there are more passes, or give your own water as `mask.water`."
+        )
     centre, job = listing.area.centroid, listing.job
     if counts[Surface.land]:
         cause = "is land" if not counts[Surface.shore] else "is land, or water too near the shore"
