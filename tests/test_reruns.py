@@ -163,3 +163,16 @@ def test_new_samples_never_stop_a_run_and_new_training_settings_do(lake):
     with pytest.raises(cc.InputError, match=r"model \(from gbdt to gbdt with training.seed 3\)"):
         cc.map(lake.job(**settings, training={"seed": 3}))
     assert cc.map(lake.job(**settings), reprocess=True)["model"]["sha256"] != model
+
+
+@pytest.mark.parametrize("name", ["zarr.json", "observed/c/0"])
+def test_a_cube_with_a_damaged_description_is_rebuilt_with_its_unlisted_passes(lake, name):
+    for day in ("2020-06-01", "2021-06-01"):
+        lake.add(day)
+    whole = lake.mapped()
+    del lake.items[0]
+    os.truncate(lake.folder / "out/chla.zarr" / name, 5)
+    with pytest.raises(cc.InputError, match=r"is damaged.*--reprocess"):
+        lake.mapped()
+    cc.map(lake.job(), reprocess=True)
+    same_days(cc.open_cube(lake.folder / "out").load(), whole)

@@ -79,11 +79,14 @@ def update_attributes(path: Place, attributes: dict[str, Any]) -> None:
 
 
 class DamagedStoreError(InputError):
-    def __init__(self, path: object) -> None:
-        super().__init__(
-            f"{path} is missing, damaged or not made by chla-cloud. `chla map` builds it; "
-            "`chla map --reprocess` builds it anew."
-        )
+    def __init__(self, path: Place) -> None:
+        if path.exists():
+            super().__init__(
+                f"{path} is damaged or not made by chla-cloud. Restore it from a copy, "
+                "or build the cube anew with `chla map --reprocess`."
+            )
+        else:
+            super().__init__(f"{path} is missing. `chla map` builds it.")
 
 
 def common_attributes(title: str, **own: Any) -> dict[str, Any]:
