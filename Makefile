@@ -2,7 +2,7 @@ PYTHON ?= python3
 BASE := .venv-base
 TEST := .venv
 BENCHMARKS := trees map_process map_models map_providers map_paths scaling planning small_jobs matchups model_paths \
-	trends replay replay_job analysis analysis_paths accuracy cnn
+	trends replay replay_job analysis analysis_paths analysis_update analysis_ponds ponds model_general accuracy cnn
 
 .PHONY: demo test test-slow bench lock
 

@@ -271,7 +271,11 @@ def analyse(
             metavar="JOB|CUBE...", help="A job file; or a NetCDF or Zarr cube, or its files, one a date."
         ),
     ],
-    output: Annotated[str | None, typer.Option(help="For a cube: the folder for the results.")] = None,
+    output: Annotated[str | None, typer.Option(help="The folder for the results, if not the job's.")] = None,
+    dates: Annotated[
+        tuple[str, str] | None,
+        typer.Option(metavar="FIRST LAST", help="For a job: analyse only this period."),
+    ] = None,
     variable: Annotated[str | None, typer.Option(help="For a cube: its Chl-a variable.")] = None,
     zones: Annotated[Path | None, typer.Option(help="For a cube: the waters to report on.")] = None,
     zone_layer: Annotated[str | None, typer.Option(help="The layer of --zones, if it has several.")] = None,
@@ -292,17 +296,22 @@ def analyse(
 
         if zones is None and (zone_layer or zone_name or zone_id):
             raise InputError("--zone-layer, --zone-name and --zone-id describe a file. Give it with --zones.")
+        if dates and (is_cube(paths) or not output):
+            raise InputError(
+                "--dates is for a job, and needs an --output of its own, so that the full results stay."
+            )
         if is_cube(paths):
             output = output or f"{cube_name(paths)}-analysis"
             waters = ZoneSettings(path=zones, layer=zone_layer, name=zone_name, id=zone_id) if zones else None
             verdicts = analyse_cube(
                 paths, place_of(output), variable, waters, trend={"method": method}, bloom=bloom
             )
-        elif any(option is not None for option in (output, variable, zones, method, bloom)):
+        elif any(option is not None for option in (variable, zones, method, bloom)):
             raise InputError("Those options are for a cube. For a job, set them in the job file.")
         else:
-            job = cc.Job.load(paths[0])
-            output, verdicts = str(job.output), cc.analyse(job)
+            job = cc.Job.load(paths[0], dates=list(dates)) if dates else cc.Job.load(paths[0])
+            verdicts = cc.analyse(job, output=output)
+            output = output or str(job.output)
         _show(json.loads(verdicts.to_json(orient="records")), f"The results are in {output}", as_json)
 
 
@@ -327,10 +336,10 @@ def export(
 def status(path: JobFile, as_json: AsJson = False) -> None:
     """Show what is done, failed and stale. Changes nothing."""
     with _reporting():
-        from chla_cloud.console import describe_status
+        from chla_cloud.products.status import status_in_words
 
         state = cc.status(cc.Job.load(path))
-        _show(state, describe_status(state), as_json)
+        _show(state, status_in_words(state), as_json)
 
 
 @app.command()

@@ -7,8 +7,6 @@ import pandas as pd
 from chla_cloud.imagery.grid import plan_grid
 from chla_cloud.sources.listing import Listing
 
-ZONES_SHOWN = 20
-
 
 def describe_search(listing: Listing) -> tuple[dict[str, Any], str]:
     grid = plan_grid(listing.area, listing.scenes, listing.job.pixel_size)
@@ -25,24 +23,6 @@ def describe_search(listing: Listing) -> tuple[dict[str, Any], str]:
         f"{summary['pixels'] / 1e6:,.1f} million over all passes, before land and cloud are skipped.",
     ]
     return summary, "\n".join(lines)
-
-
-def describe_status(state: dict[str, Any]) -> str:
-    last = f", the last on {state['last_day']}" if state["last_day"] else ""
-    lines = [f"Cube: {state['cube']}. It holds {state['observed']} passes{last}."]
-    if state["changed"]:
-        lines.append(f"  The job's {' and '.join(state['changed'])} changed: it needs --reprocess.")
-    if state["rebuilding"]:
-        lines.append("  A new cube is being built beside it. The next run goes on with that.")
-    if "search_error" in state:
-        lines.append(f"  {state['search_error']}")
-    for key, words in (("due", "To map"), ("excluded", "To take out")):
-        if days := state[key]:
-            lines.append(f"  {words}: {len(days)} ({', '.join(days[:5])}{', ...' * (len(days) > 5)})")
-    lines += [f"  Failed on {day}: {reason}" for day, reason in list(state["failed"].items())[:ZONES_SHOWN]]
-    lines += [f"{step.capitalize()}: {state[step]}." for step in ("analysis", "report") if step in state]
-    lines.append(f"Last run: {state['last_run'] or 'none has ended'}.")
-    return "\n".join(lines + ["A run is writing now, or was interrupted."] * state["busy_or_interrupted"])
 
 
 def describe_matchups(summary: dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,9 +33,10 @@ class PatchSource:
     """How the pixels are read and masked, and which bands."""
 
     read_surface: Callable[[Window], np.ndarray]
-    surface_digest: str
+    mask_version: str  # of the water mask, and of the method that masks each pass
     masking: Masking
     bands: tuple[str, ...]
+    stamps: Mapping[str, object]  # by item; one changes when its files are corrected in place
 
 
 class Patches(NamedTuple):
@@ -62,8 +63,12 @@ def fetch_patches(
     output: Output, source: PatchSource, passes: Sequence[Pass], visits: Sequence[Visit], workers: Workers
 ) -> tuple[Patches, dict[int, str]]:
     """The visits' patches, and why any pass could not be read. Only what the cache lacks is read."""
-    setting = json.dumps([CACHE_VERSION, source.surface_digest, source.masking.max_swir, source.bands])
-    keys = _keys(f"{setting}{passes[index].item_ids}{row},{column}" for index, row, column in visits)
+    setting = json.dumps([CACHE_VERSION, source.mask_version, source.masking.max_swir, source.bands])
+    versions = [
+        json.dumps({item: source.stamps[item] for item in one_pass.item_ids}, sort_keys=True)
+        for one_pass in passes
+    ]
+    keys = _keys(f"{setting}{versions[index]}{row},{column}" for index, row, column in visits)
     patches, known = _empty(len(visits), source), np.zeros(len(visits), bool)
     if stored := _read_cache(output):
         _, here, there = np.intersect1d(keys, stored["keys"], return_indices=True)

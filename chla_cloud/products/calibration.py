@@ -20,10 +20,11 @@ from chla_cloud.models.model import Model
 from chla_cloud.models.model_files import load_model
 from chla_cloud.models.recipes import METHODS, Recipe
 from chla_cloud.models.training import train
-from chla_cloud.products.daily_cube import ensure_water_mask
 from chla_cloud.products.key import Key
+from chla_cloud.products.mapping import MAPPING_METHOD
 from chla_cloud.products.run import Run
-from chla_cloud.products.saved_models import MODEL_FILE, find_trained_model  # noqa: F401
+from chla_cloud.products.saved_models import find_trained_model
+from chla_cloud.products.water import water_mask
 from chla_cloud.store.csv_files import csv_bytes
 from chla_cloud.store.water_mask import WaterMask
 
@@ -72,13 +73,6 @@ class Calibration:
         model.require_resolution(self.job.pixel_size, "the job")
         return model
 
-    @property
-    def model_name(self) -> str:
-        if self.is_trained:
-            return f"{self.job.model} on samples"
-        named = self.job.model in ("general", *METHODS)
-        return self.given_model.kind if named else self.given_model.digest
-
     def model(self, water: WaterMask | None = None) -> Model:
         """The model for a new cube. One that `chla train` made from the same matchups is not trained again."""
         if not self.is_trained:
@@ -116,7 +110,7 @@ class Calibration:
         if isinstance(self.samples, ReadyMadeTable):
             return self.samples.table
         self.run.output.claim([MATCHUPS, CACHE])
-        water = water or ensure_water_mask(self.run.output, self.run.listing, self.run.workers)
+        water = water or water_mask(self.run)
         if water.digest not in self._matchups:
             self._matchups[water.digest] = self._match(water)
         return self._matchups[water.digest]
@@ -125,9 +119,16 @@ class Calibration:
         run = self.run
         if run.reprocess:  # a server may have corrected its files under the same names
             run.output.delete(CACHE)
-        bands = tuple(run.listing.common_bands(self.sensor.bands))
-        source = PatchSource(water.read, water.digest, Masking.of(self.job, water.grid), bands)
-        table = match_samples(self.samples.table, run.listing, source, run.zones, run.output, run.workers)
+        listing = run.passes.listing
+        bands = tuple(listing.common_bands(self.sensor.bands))
+        source = PatchSource(
+            water.read,
+            f"{water.digest} {MAPPING_METHOD}",
+            Masking.of(self.job, water.grid),
+            bands,
+            run.passes.stamps,
+        )
+        table = match_samples(self.samples.table, listing, source, run.zones, run.output, run.workers)
         run.output.write(MATCHUPS, csv_bytes(table.drop(columns="patch")))
         log.info("%s", describe_matchups(table.attrs["summary"]))
         return table

@@ -22,6 +22,7 @@ from chla_cloud.products.key import Key, State, digest_of, making, state_by_key,
 from chla_cloud.products.run import Run
 from chla_cloud.store.csv_files import csv_bytes
 from chla_cloud.store.cube import Cube
+from chla_cloud.store.cube_location import CubeLocation
 from chla_cloud.store.cube_reader import describe_cube
 from chla_cloud.store.ownership import STATE
 from chla_cloud.store.places import Place
@@ -130,7 +131,7 @@ class _Scoring:
         described, self.days = describe_cube(job.folder)
         self.cube = Cube(self.days.at.cube)
         self.grid = stored_grid(self.cube.group)
-        versions = [digest_of(described.attrs["id"], items)[:12] for items in described.item_ids.values]
+        versions = [digest_of(described.attrs["id"], version)[:12] for version in described.version.values]
         times = pd.DatetimeIndex(described.utc_time.values)
         days = [*map(StoredDay, described.indexes["time"].date, times, versions)]
         self.pairs = pair_with_days(samples, days, self.grid, job.matchup)
@@ -216,7 +217,7 @@ class StoredScores:
 def model_in_this_water(job: Job) -> Model:
     """The cube's model, with what it may claim of the job's water. Independent samples overrule its own test."""
     scores = StoredScores.read(job.folder) or StoredScores()
-    model = Cube(describe_cube(job.folder)[1].at.cube).model()
+    model = Cube(CubeLocation.of(job.folder).cube).model()
     return model.applied_to(area_outline(job.area), scores.independent)
 
 
