@@ -203,9 +203,3 @@ def _fill(run: Run, output: Output, predecessor: Cube | None) -> CubeWriter:
     if is_in_place:
         set_aside.remove(output, _whole_days(run, cube))
     return cube
-
-
-def ensure_water_mask(output, listing, workers):  # type: ignore[no-untyped-def]
-    run = Run(listing.job)
-    vars(run).update(output=output, listing=listing, workers=workers)
-    return water_mask(run)
