@@ -1,7 +1,7 @@
 # JOB_FOLDER=/path/with/job.yaml docker compose -f deploy/compose.yaml up --exit-code-from run
 # The scheduler runs any code that it is sent, so no port is published.
 x-chla: &chla
-  image: chla-cloud:0.2.0
+  image: chla-cloud:0.3.0
   build: ..
   user: "${CHLA_UID:-1000}"
   volumes: ["${JOB_FOLDER:?name the folder that holds job.yaml}:/job"]

@@ -1,14 +1,14 @@
 """Samples beside the values that a stored cube holds at their place and time."""
 
 import warnings
-from collections.abc import MutableMapping, Sequence
-from datetime import date, datetime
+from collections.abc import MutableMapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from chla_cloud.field.pairing import candidate_pairs, nearest_pairs, nightly, place_samples
+from chla_cloud.field.pairing import nearest_pairs, nightly, pairs_in_time, place_samples
 from chla_cloud.imagery.grid import Grid, Window
 from chla_cloud.job.flags import FLOATING_ALGAE, UNLIKE_TRAINING
 from chla_cloud.job.sample_settings import MatchupSettings
@@ -16,12 +16,6 @@ from chla_cloud.store.cube_reader import ObservedDays
 from chla_cloud.store.zarr_layout import CHUNK
 
 COLUMNS = ["station", "time", "lon", "lat", "date", "measured", "censored", "predicted", "unlike_training"]
-
-
-class StoredDay(NamedTuple):
-    day: date
-    time: datetime  # UTC
-    version: str  # changes when the day is mapped again
 
 
 class Box(NamedTuple):
@@ -33,16 +27,19 @@ class Box(NamedTuple):
 
 
 def pair_with_days(
-    samples: pd.DataFrame, days: Sequence[StoredDay], grid: Grid, settings: MatchupSettings
+    samples: pd.DataFrame, cube: xr.Dataset, grid: Grid, settings: MatchupSettings
 ) -> pd.DataFrame:
     """A row for each sample and each day within the job's time window. `box` names the pixels that it needs."""
     samples = place_samples(nightly(samples) if settings.reading == "night" else samples, grid)
-    pairs = candidate_pairs(samples[samples.inside], days, settings)
+    days, times = pd.DatetimeIndex(cube.time.values), pd.DatetimeIndex(cube.utc_time.values)
+    pairs = pairs_in_time(samples[samples.inside], days, times, settings)
+    versions = [
+        f"{cube.attrs['id'][:12]} {day:%Y%m%d} {version}"
+        for day, version in zip(days, cube.version.values, strict=True)
+    ]
     pairs = pairs[pairs.in_window]
     places = zip(pairs.pass_index, pairs.row, pairs.column, strict=True)
-    return pairs.assign(
-        box=[f"{days[at].version} {row} {column} {settings.box}" for at, row, column in places]
-    )
+    return pairs.assign(box=[f"{versions[at]} {row} {column} {settings.box}" for at, row, column in places])
 
 
 def read_boxes(

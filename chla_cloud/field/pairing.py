@@ -69,21 +69,30 @@ def overpasses(passes: Sequence[Pass]) -> list[Pass]:
 
 
 def candidate_pairs(samples: pd.DataFrame, passes: Sequence[Pass], settings: MatchupSettings) -> pd.DataFrame:
-    """A row for each sample and each of the `overpasses` in the widest window; `in_window` is the job's own."""
-    reach = pd.Timedelta(days=max(*SHOWN_WINDOWS, settings.days, settings.hours // 24 + 1))
+    """`pairs_in_time` for the `overpasses`. On a day of several orbits, a sample goes with those that cover it."""
     days = pd.DatetimeIndex([one_pass.day for one_pass in passes])
-    first, stop = days.searchsorted(samples.day - reach), days.searchsorted(samples.day + reach, "right")
-    pairs = samples.iloc[np.repeat(np.arange(len(samples)), stop - first)].reset_index(names="sample")
-    pairs["pass_index"] = np.concatenate([np.arange(0), *map(np.arange, first, stop)])
+    times = pd.DatetimeIndex([one_pass.time for one_pass in passes]).tz_localize(None)
+    pairs = pairs_in_time(samples, days, times, settings)
     for index in np.flatnonzero(days.duplicated(keep=False)).tolist():
         swath = shapely.union_all([scene.footprint for scene in passes[index].scenes]).buffer(FOOTPRINT_SLACK)
         own = pairs[pairs.pass_index == index]
         pairs = pairs.drop(own.index[~shapely.intersects_xy(swath, own.lon, own.lat)])
-    pairs = pairs.reset_index(drop=True)
+    return pairs.reset_index(drop=True)
+
+
+def pairs_in_time(
+    samples: pd.DataFrame, days: pd.DatetimeIndex, times: pd.DatetimeIndex, settings: MatchupSettings
+) -> pd.DataFrame:
+    """A row for each sample and each pass in the widest window; `in_window` is the job's own. `times` are UTC."""
+    reach = pd.Timedelta(days=max(*SHOWN_WINDOWS, settings.days, settings.hours // 24 + 1))
+    first, stop = days.searchsorted(samples.day - reach), days.searchsorted(samples.day + reach, "right")
+    pairs = samples.iloc[np.repeat(np.arange(len(samples)), stop - first)].reset_index(names="sample")
+    pairs["pass_index"] = np.concatenate([np.arange(0), *map(np.arange, first, stop)])
     pairs["date"] = days[pairs.pass_index]
-    overpass = pd.DatetimeIndex([one_pass.time for one_pass in passes]).tz_localize(None)[pairs.pass_index]
     pairs["days_apart"] = (pairs.day - pairs.date).dt.days
-    pairs["hours_apart"] = ((pairs.time - overpass).dt.total_seconds() / 3600).where(pairs.timed)
+    pairs["hours_apart"] = ((pairs.time - times[pairs.pass_index]).dt.total_seconds() / 3600).where(
+        pairs.timed
+    )
     days_allowed = np.where(pairs.get("night", False), 0, settings.days)
     pairs["in_window"] = np.where(
         pairs.timed, pairs.hours_apart.abs() <= settings.hours, pairs.days_apart.abs() <= days_allowed

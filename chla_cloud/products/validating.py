@@ -10,7 +10,7 @@ import pandas as pd
 
 from chla_cloud.display import html_summary
 from chla_cloud.errors import InputError
-from chla_cloud.field.cube_matchups import Box, StoredDay, match_boxes, pair_with_days, read_boxes
+from chla_cloud.field.cube_matchups import Box, match_boxes, pair_with_days, read_boxes
 from chla_cloud.field.job_samples import FieldSamples, read_job_samples
 from chla_cloud.job.job import Job
 from chla_cloud.job.sample_settings import SampleSettings
@@ -131,10 +131,7 @@ class _Scoring:
         described, self.days = describe_cube(job.folder)
         self.cube = Cube(self.days.at.cube)
         self.grid = stored_grid(self.cube.group)
-        versions = [digest_of(described.attrs["id"], version)[:12] for version in described.version.values]
-        times = pd.DatetimeIndex(described.utc_time.values)
-        days = [*map(StoredDay, described.indexes["time"].date, times, versions)]
-        self.pairs = pair_with_days(samples, days, self.grid, job.matchup)
+        self.pairs = pair_with_days(samples, described, self.grid, job.matchup)
 
     @property
     def key(self) -> Key:

@@ -21,7 +21,7 @@ spec:
           securityContext: {runAsNonRoot: true}
           containers:
             - name: run
-              image: chla-cloud:0.2.0
+              image: chla-cloud:0.3.0
               args: [chla, run, /job/job.yaml]
               envFrom: [{secretRef: {name: chla-keys}}]
               resources: {requests: {cpu: "4", memory: 8Gi}, limits: {cpu: "4", memory: 8Gi}}

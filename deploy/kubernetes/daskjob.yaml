@@ -14,7 +14,7 @@ spec:
       securityContext: &unprivileged {runAsNonRoot: true}
       containers:
         - name: job
-          image: &image chla-cloud:0.2.0
+          image: &image chla-cloud:0.3.0
           args: [chla, run, /job/job.yaml]
           # The scheduler may have to wait for a node and for its image.
           env: [{name: DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT, value: 15m}]
