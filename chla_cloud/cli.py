@@ -4,6 +4,7 @@ import ctypes
 import gc
 import json
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-M_TOP_PAD, M_MMAP_THRESHOLD = -2, -3  # from glibc's malloc.h
+M_TOP_PAD, M_MMAP_THRESHOLD, M_ARENA_MAX = -2, -3, -8  # from glibc's malloc.h
 
 JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job file.")]
 JobOrResults = Annotated[Path, typer.Argument(metavar="JOB|DIR", help="A job file, or a folder of results.")]
@@ -55,6 +56,7 @@ def main() -> None:
         # Keep freed tiles for the next ones, in place of asking the system for fresh pages each time.
         libc.mallopt(M_TOP_PAD, 2**28)
         libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(M_ARENA_MAX, max((os.cpu_count() or 1) // 4, 1))  # the others give pages back at once
     try:
         app(prog_name="chla")
     finally:

@@ -10,8 +10,7 @@ import deflate
 import numpy as np
 
 from chla_cloud.imagery.tiff_header import Header, Level
-from chla_cloud.imagery.unpacking import unpack_15_bits
-from chla_cloud.jit import kernel
+from chla_cloud.imagery.unpacking import undo_differencing, unpack_15_bits
 
 CACHE_BYTES = 48 * 2**20  # a file; enough for the row of blocks that two rows of tiles share
 
@@ -121,15 +120,5 @@ def _samples(content: bytearray, level: Level, rows: int) -> np.ndarray:
         return block
     block = np.frombuffer(content, "uint8" if level.bits == 8 else "uint16").reshape(rows, width)
     if level.is_differenced:
-        _add_up(block)
+        undo_differencing(block)
     return block
-
-
-@kernel
-def _add_up(block: np.ndarray) -> None:
-    """Undo TIFF's horizontal differencing."""
-    for row in range(block.shape[0]):
-        line, total = block[row], np.uint64(0)
-        for i in range(line.size):
-            total += line[i]
-            line[i] = total

@@ -71,6 +71,12 @@ class PassReader(ExitStack):
         self.bands = tuple(dict.fromkeys((*mask_bands(everywhere), *bands)))
         self.halo = masking.reach.halo(has_quality=all(map(quality_band, scenes)))
         self._expected: dict[str, list[Window]] = {}  # by item
+        self._unopened: dict[str, list[Window]] = {}
+
+    def open_files(self, windows: Sequence[Window]) -> None:
+        """Say all that will be read, so that no window waits for a header or for its quality band."""
+        padded = [window.padded(self.halo) for window in windows]
+        self._unopened = {reader.listed.id: padded for reader in self.readers}
 
     def expect(self, windows: Sequence[Window]) -> None:
         """Say what will be read next, so that a server is asked for all the small windows at once."""
@@ -111,6 +117,7 @@ class PassReader(ExitStack):
         for reader in self.readers:
             if reader.listed.footprint.intersects(outline) and wanted.any():
                 with _blaming(reader):
+                    reader.open_files(self.bands, self._unopened.pop(reader.listed.id, ()))
                     reader.prefetch(self.bands, self._expected.pop(reader.listed.id, ()))
                     view = reader.view(
                         self.bands, window, wanted, self.masking.reach, self.masking.max_swir, brief=brief

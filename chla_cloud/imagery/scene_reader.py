@@ -18,6 +18,7 @@ from chla_cloud.imagery.masks.spectral import GLINT_SWIR, GREEN, SEEN, SWIR
 from chla_cloud.imagery.masks.zeros import classify_boxes
 from chla_cloud.imagery.network import side_by_side
 from chla_cloud.imagery.offset import settle_offset
+from chla_cloud.imagery.placement import best_placement
 from chla_cloud.imagery.resample import fetch_windows, read_bits, read_values
 from chla_cloud.job.flags import CLOUD, NO_DATA, SHADOW
 from chla_cloud.sources.scenes import Scene
@@ -80,6 +81,22 @@ class SceneReader(ExitStack):
         dark, it reads no more.
         """
         return self._or_from_twin(lambda: self._view(bands, window, wanted, reach, max_swir, brief))
+
+    def open_files(self, bands: Sequence[str], windows: Sequence[Window]) -> None:
+        """Get all the headers, and the quality band under these windows, in the time of the slowest."""
+        main = quality_band(self.listed)
+        if not main or not windows or not self._waits_for_server:
+            return
+
+        def open_file(file: RasterFile) -> None:
+            if file is quality:
+                fetch_windows(file, self.grid, windows, classes=True)
+            else:
+                best_placement(file, self.grid, windows[0])
+
+        with suppress(MissingFile):  # the views will meet it
+            quality = self._file(main)
+            side_by_side(open_file, {quality, *map(self._file, bands)})
 
     def prefetch(self, bands: Sequence[str], windows: Sequence[Window]) -> None:
         """Get the bytes for the views of many small windows in two round trips, and not two for each.

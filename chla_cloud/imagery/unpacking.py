@@ -1,4 +1,4 @@
-"""TIFF's samples of 15 bits, which lie end to end with the highest bit first: eight in each fifteen bytes."""
+"""From a TIFF block's inflated bytes to its samples."""
 
 from typing import Any
 
@@ -9,10 +9,15 @@ from numba.extending import intrinsic
 
 from chla_cloud.jit import kernel
 
+LANES = 16
+
 
 @kernel
 def unpack_15_bits(packed: np.ndarray, samples: np.ndarray) -> None:
-    """Both are flat, and `packed` must hold all the `samples`."""
+    """They lie end to end with the highest bit first, eight in each fifteen bytes.
+
+    Both arrays are flat, and `packed` must hold all the `samples`.
+    """
     for group in range(samples.size // 8):
         _unpack_group(packed.ctypes.data + np.uint64(15 * group), samples.ctypes.data + np.uint64(16 * group))  # type: ignore[call-arg]
 
@@ -41,3 +46,33 @@ def _unpack_group(typing_context: Any, source: Any, target: Any) -> Any:
         builder.store(samples, builder.inttoptr(addresses[1], vector(16).as_pointer()), align=2)
 
     return types.void(types.uintp, types.uintp), emit
+
+
+@kernel
+def undo_differencing(block: np.ndarray) -> None:
+    """Each sample is stored as its difference from the one on its left."""
+    in_groups = block.shape[1] // LANES * LANES
+    for row in range(block.shape[0]):
+        line, total = block[row], block.dtype.type(0)
+        for first in range(0, in_groups, LANES):
+            total = _add_up_group(line.ctypes.data + np.uint64(first * block.itemsize), total)  # type: ignore[call-arg]
+        for i in range(in_groups, line.size):
+            total = line[i] = block.dtype.type(total + line[i])
+
+
+@intrinsic
+def _add_up_group(typing_context: Any, address: Any, total: Any) -> Any:
+    """Running sums of the samples at an address, from `total` on, in four shifts. Returns the last."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, places = ir.VectorType(arguments[1].type, LANES), ir.VectorType(ir.IntType(32), LANES)
+        pointer = builder.inttoptr(arguments[0], vector.as_pointer())
+        sums = builder.load(pointer, align=1)
+        for shift in (1, 2, 4, 8):
+            earlier = places([lane - shift if lane >= shift else LANES for lane in range(LANES)])
+            sums = builder.add(sums, builder.shuffle_vector(sums, vector(None), earlier))
+        start = builder.insert_element(vector(None), arguments[1], ir.IntType(32)(0))
+        builder.store(builder.add(sums, builder.shuffle_vector(start, start, places(None))), pointer, align=1)
+        return builder.add(arguments[1], builder.extract_element(sums, ir.IntType(32)(LANES - 1)))
+
+    return total(types.uintp, total), emit

@@ -38,7 +38,7 @@ from chla_cloud.store.cube import (
     Inventory,
 )
 from chla_cloud.store.output import is_open
-from chla_cloud.store.places import Place, for_each
+from chla_cloud.store.places import Place
 from chla_cloud.store.shards import Coding, Encoder
 
 MAPPING_METHOD = 2  # raise it whenever the same scenes, mask and model would give other values or flags
@@ -200,6 +200,7 @@ def map_tiles(mapper: Mapper, task: MapTask) -> Mapped:
             reader.halo + margin,
             np.array([*map(reader.bands.index, mapper.context_bands)]),
         )
+        reader.open_files([box.padded(margin) for tile in task.tiles for box in mapper.boxes[tile]])
         for tile in task.tiles:
             reader.expect([box.padded(margin) for box in mapper.boxes[tile]])
             for box in mapper.boxes[tile]:
@@ -237,7 +238,7 @@ def map_tiles(mapper: Mapper, task: MapTask) -> Mapped:
 
 def _store(stage: Place, objects: dict[str, bytes]) -> None:
     """They reach the disk before their day is marked observed, so a power cut leaves no day without its bytes."""
-    for_each(lambda name: (stage / name).write(objects[name], durable=True), objects)
+    stage.write_all(objects, durable=True)
 
 
 @kernel

@@ -81,9 +81,14 @@ class OnDisk:
         finally:
             partial.unlink(missing_ok=True)
 
-    def write_all(self, files: Mapping[str, bytes]) -> None:
+    def write_all(self, files: Mapping[str, bytes], *, durable: bool = False) -> None:
+        """For a stage, which nothing reads until this has ended. The disk is waited for once all are written."""
         for name, content in files.items():
             (self / name).write(content)
+        if durable:
+            paths = [self.path / name for name in files]
+            for path in (*paths, *{path.parent for path in paths}):
+                _flush(path)
 
     def sync(self) -> None:
         """Wait until this file or tree, and its name, would survive a power cut."""
@@ -211,7 +216,7 @@ class InBucket:
     def sizes(self) -> dict[str, int]:
         return {name: entry["size"] for name, entry in self._entries().items()}
 
-    def write_all(self, files: Mapping[str, bytes]) -> None:
+    def write_all(self, files: Mapping[str, bytes], *, durable: bool = True) -> None:
         for_each(lambda name: (self / name).write(files[name]), files)
 
     @contextmanager

@@ -212,7 +212,9 @@ def _rounds(passes: Sequence[Pass]) -> list[int]:
     asked = demand(passes)
     if asked.connections:
         return [*range(len(passes) + 1)]
-    return [0, *range(2, len(passes), 8 if asked.remote else 2), len(passes)]
+    # Each round waits for a server several times, and after the first ten passes few pixels are left to read.
+    starts = (2, PASSES, (PASSES + MAX_PASSES) // 2) if asked.remote else range(2, MAX_PASSES, 2)
+    return [0, *(start for start in starts if start < len(passes)), len(passes)]
 
 
 def _look(
@@ -221,7 +223,9 @@ def _look(
     """One pass's ballot for each pixel of each site."""
     cast = []
     with computing(), PassReader(one_pass, masking) as reader:
-        reader.expect([site.window for site, pixels in zip(sites, undecided, strict=True) if pixels.any()])
+        windows = [site.window for site, pixels in zip(sites, undecided, strict=True) if pixels.any()]
+        reader.open_files(windows)
+        reader.expect(windows)
         for site, pixels in zip(sites, undecided, strict=True):
             padded, wanted = site.window.padded(reader.halo), np.pad(pixels, reader.halo)
             ballots = np.zeros(padded.shape, "uint8")
