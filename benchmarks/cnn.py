@@ -7,7 +7,7 @@ from harness import best_time, check
 from torch import nn
 
 import chla_cloud as cc
-from chla_cloud.demo.patches import simulated_matchups
+from chla_cloud.demo.cnn_matchups import simulated_matchups
 from chla_cloud.job.sensors import SENTINEL_2
 from chla_cloud.models.dataset import TrainingSet
 from chla_cloud.models.held_out import predict_rows

@@ -12,8 +12,8 @@ from map_process import PEERS, prepare_models, time_map
 from model_peers import LIBRARIES, PlainModel, oc3
 
 import chla_cloud as cc
+from chla_cloud.demo.cnn_matchups import simulated_matchups
 from chla_cloud.demo.coast import Coast, simulated_samples
-from chla_cloud.demo.patches import simulated_matchups
 from chla_cloud.models.recipes import METHODS
 
 archive, area = simulated_archive()

@@ -8,7 +8,7 @@ import xarray as xr
 from support.lake import BANDS, Lake, chla, paint
 
 import chla_cloud as cc
-from chla_cloud.demo.patches import simulated_matchups
+from chla_cloud.demo.cnn_matchups import simulated_matchups
 from chla_cloud.models.cnn import convolutional as cnn
 from chla_cloud.models.cnn.networks import PaperNet
 

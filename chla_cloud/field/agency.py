@@ -9,7 +9,7 @@ import pydantic
 from pydantic import Field
 
 from chla_cloud.errors import InputError
-from chla_cloud.field.wording import is_header
+from chla_cloud.field.spelling import is_header
 from chla_cloud.job.sample_settings import CrsText, Flags, Texts, ZoneText
 from chla_cloud.job.settings import Settings, explain, read_yaml
 

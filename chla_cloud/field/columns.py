@@ -10,8 +10,8 @@ from chla_cloud.field.header_words import is_about_a_value
 from chla_cloud.field.layout import Layout, Places
 from chla_cloud.field.lookalikes import place_lookalikes
 from chla_cloud.field.sheets import Sheet
+from chla_cloud.field.spelling import is_header, key, name_rank, without_brackets, words
 from chla_cloud.field.values import unit_factor, unit_in
-from chla_cloud.field.wording import is_header, key, name_rank, without_brackets, words
 from chla_cloud.job.quantities import Quantity
 
 Columns = Mapping[str, str | int]

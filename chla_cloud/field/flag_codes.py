@@ -6,8 +6,8 @@ from enum import IntEnum
 
 import pandas as pd
 
+from chla_cloud.field.spelling import is_header, matches, plain, words
 from chla_cloud.field.values import each
-from chla_cloud.field.wording import is_header, matches, plain, words
 from chla_cloud.job.sample_settings import FlagCodes
 
 

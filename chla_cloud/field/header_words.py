@@ -2,8 +2,8 @@
 
 import re
 
+from chla_cloud.field.spelling import plain, words
 from chla_cloud.field.values import UNIT as CONCENTRATION
-from chla_cloud.field.wording import plain, words
 from chla_cloud.job.quantities import Quantity
 
 

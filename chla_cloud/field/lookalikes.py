@@ -8,9 +8,9 @@ import re
 from chla_cloud.field import header_words as says
 from chla_cloud.field.flag_codes import COMMON_CODES, CONDEMNED, NO, YES, Meaning
 from chla_cloud.field.layout import Doubt, Layout
+from chla_cloud.field.spelling import name_rank, plain
 from chla_cloud.field.subjects import Subjects
 from chla_cloud.field.values import SURFACE, unit_in
-from chla_cloud.field.wording import name_rank, plain
 from chla_cloud.job.quantities import Quantity
 
 DEEP_LAYER = re.compile(r"(near.?)?bottom( water)?|hypolimnion|fondo?|botten|grund|底层")

@@ -13,8 +13,8 @@ from chla_cloud.errors import InputError
 from chla_cloud.field.flag_codes import Meaning, meanings
 from chla_cloud.field.layout import Doubt, Layout
 from chla_cloud.field.questions import Questions
+from chla_cloud.field.spelling import key, name_rank, plain
 from chla_cloud.field.values import decimal_mark, depth_of, each, metres_per, numbers_in, unit_factor, unit_in
-from chla_cloud.field.wording import key, name_rank, plain
 from chla_cloud.job.quantities import Quantity
 from chla_cloud.job.sample_settings import SampleSettings
 

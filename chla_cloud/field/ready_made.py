@@ -9,9 +9,9 @@ from chla_cloud.errors import InputError
 from chla_cloud.field.header_words import header_words
 from chla_cloud.field.layout import Layout
 from chla_cloud.field.readings import Sieve, Sifter
+from chla_cloud.field.spelling import key
 from chla_cloud.field.times import local_times
 from chla_cloud.field.values import SURFACE, decimal_mark, numbers_in
-from chla_cloud.field.wording import key
 from chla_cloud.job.sensors import Sensor
 
 MIN_BANDS = 3

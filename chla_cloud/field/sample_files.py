@@ -17,10 +17,10 @@ from chla_cloud.field.questions import Questions
 from chla_cloud.field.readings import IMPOSSIBLE, Sieve, Sifter
 from chla_cloud.field.ready_made import MIN_BANDS, band_places, ready_made_rows, without_water_depth
 from chla_cloud.field.sheets import read_sheets
+from chla_cloud.field.spelling import is_header
 from chla_cloud.field.stations import coordinates, parse_crs, read_stations
 from chla_cloud.field.times import local_times, parse_zone, to_utc
 from chla_cloud.field.values import unit_factor
-from chla_cloud.field.wording import is_header
 from chla_cloud.job.quantities import Quantity
 from chla_cloud.job.sample_settings import SampleSettings
 from chla_cloud.job.sensors import Sensor

@@ -14,8 +14,8 @@ from chla_cloud.field.agency import Agency
 from chla_cloud.field.columns import STATIONS_ROLES, Columns, UnplacedError, header_score, place_by_name
 from chla_cloud.field.layout import Layout
 from chla_cloud.field.sheets import read_sheets
+from chla_cloud.field.spelling import words
 from chla_cloud.field.values import SENTINELS, degrees_of, each
-from chla_cloud.field.wording import words
 from chla_cloud.job.quantities import CHLA
 
 SAME_PLACE = 1e-4  # degrees, about 10 m

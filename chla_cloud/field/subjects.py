@@ -8,8 +8,8 @@ import pandas as pd
 from chla_cloud.field.header_words import FILLER, NOT_OF_THE_RESULT, UNIT, header_words, is_about_a_value
 from chla_cloud.field.layout import Layout
 from chla_cloud.field.sheets import NUMBER_OR_DATE
+from chla_cloud.field.spelling import name_rank, plain
 from chla_cloud.field.values import BLANK, unit_factor
-from chla_cloud.field.wording import name_rank, plain
 from chla_cloud.job.quantities import Quantity
 
 SIGN = re.compile(r"[<>≤≥]=?|< ?(lod|loq|mdl|dl)")

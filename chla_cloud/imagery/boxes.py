@@ -14,7 +14,7 @@ def boxes_round(wanted: np.ndarray, tile: Window) -> list[Window]:
     """Boxes that hold each wanted pixel of a tile once."""
     height, width = wanted.shape
     padded = np.pad(wanted, ((0, -height % STEP), (0, -width % STEP)))
-    occupied = padded.view("uint64").reshape(len(padded) // STEP, STEP, -1).any(axis=1)
+    occupied = np.asarray(padded.view("uint64").reshape(len(padded) // STEP, STEP, -1).any(axis=1))
     if not occupied.any():
         return []
     boxes = _cut(occupied, _trimmed(occupied, Window(0, 0, *occupied.shape)))

@@ -53,7 +53,7 @@ class S3Access:
         """Whole, because obstore would fill a gap from the environment, which may describe the output's store."""
         return {
             "endpoint": self.endpoint,
-            "aws_endpoint_url_s3": self.endpoint,  # type: ignore[typeddict-unknown-key]
+            "aws_endpoint_url_s3": self.endpoint,
             "region": self.region,
             "virtual_hosted_style_request": self.is_virtual_host,
             "skip_signature": self.is_public,

@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from chla_cloud.errors import InputError
+from chla_cloud.field.spelling import name_rank
 from chla_cloud.field.values import unit_factor
-from chla_cloud.field.wording import name_rank
 from chla_cloud.products.records import Record
 from chla_cloud.sources.cubes.cube_series import NETCDF_SUFFIXES, cube_files, open_series
 from chla_cloud.stats.geography import Geography

@@ -64,7 +64,7 @@ def job_loss(records: Iterable[DayRecord]) -> str | None:
     counted = [record.inventory.pixels for record in records]
     if None in counted or not counted:
         return None
-    total = sum(map(Counter, counted), Counter[str]())
+    total = sum((Counter(own) for own in counted), Counter[str]())
     if not (mask := _chief_mask(total)):
         return None
     return (

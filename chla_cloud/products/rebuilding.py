@@ -38,7 +38,8 @@ def start_cube(
     successor_to: Cube | None = None,
     keeping_model: bool = False,
 ) -> None:
-    recipe, bands = run.recipe.of_cube, CONTEXT_BANDS
+    recipe = run.recipe.of_cube
+    bands: tuple[str, ...] = CONTEXT_BANDS
     if successor_to and keeping_model:
         recipe["model"] = successor_to.recipe["model"]
         if water.digest == successor_to.attributes["water_digest"]:

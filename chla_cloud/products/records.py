@@ -18,7 +18,7 @@ from chla_cloud.stats.evidence import calibrated_months, with_evidence
 from chla_cloud.stats.geography import Geography, Pixels, Slices
 from chla_cloud.stats.levels import Levels
 from chla_cloud.stats.monthly import BYTES_A_MONTH, month_numbers
-from chla_cloud.stats.passes import Circumstances, Passes, field_passes, flagged_passes
+from chla_cloud.stats.pass_block import Circumstances, Passes, field_passes, flagged_passes
 from chla_cloud.stats.regions import WINDOW, Regions, regions_of_array, regions_of_water, window_at
 from chla_cloud.stats.response import Response
 from chla_cloud.store.cube import CONTEXT, CONTEXT_BLOCK, Cube

@@ -110,7 +110,7 @@ class Checks:
             least_p[best], sizes[best], names[best] = p_value[best], size[best], name
         if any(column in self.days and self.days[column].notna().any() for column in STEP_COLUMNS):
             self.ran[Cause.STEP] = seen.sum(axis=1) >= 2 * MIN_MONTHS
-        for zone in np.flatnonzero(least_p < LEVEL / np.maximum(tried, 1)):
+        for zone in np.flatnonzero(least_p < LEVEL / np.maximum(tried, 1)).tolist():
             yield Doubt(
                 zone, Cause.STEP, f"values step by {100 * np.expm1(sizes[zone]):+.0f}% with {names[zone]}"
             )
@@ -141,7 +141,7 @@ class Checks:
         for zone in np.flatnonzero(self.ran[rival.cause] & real & enough):
             beyond = "by more than Chl-a accounts for" if rival.moved_by_algae else "too"
             effect = "may hide a trend" if self.stable[zone] else "may explain the trend"
-            yield Doubt(zone, rival.cause, f"{rival.name} changed {beyond}, and {effect}")
+            yield Doubt(int(zone), rival.cause, f"{rival.name} changed {beyond}, and {effect}")
 
     def _algal_ratios(
         self, rival: RivalCause, values: np.ndarray, together: np.ndarray, sensitivity: np.ndarray
@@ -169,7 +169,7 @@ class Checks:
         counts = np.isfinite(by_month).sum(axis=(1, 2))
         shares = np.nansum(by_month, axis=(1, 2)) / np.maximum(counts, 1)
         self.ran[Cause.UNLIKE_TRAINING] = counts > 0
-        for zone in np.flatnonzero(shares > MAX_UNLIKE):
+        for zone in np.flatnonzero(shares > MAX_UNLIKE).tolist():
             words = f"{shares[zone]:.0%} of the pixels are unlike the training data"
             yield Doubt(zone, Cause.UNLIKE_TRAINING, words)
 

@@ -8,7 +8,7 @@ import pandas as pd
 from chla_cloud.jit import kernel, subkernel
 from chla_cloud.stats.along_time import grouped
 from chla_cloud.stats.levels import Levels
-from chla_cloud.stats.passes import DROPPED_BITS, Passes, field_passes
+from chla_cloud.stats.pass_block import DROPPED_BITS, Passes, field_passes
 
 LANES = 256  # pixels side by side
 BYTES_A_MONTH = 20  # for each pixel

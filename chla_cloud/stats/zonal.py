@@ -18,7 +18,7 @@ import shapely
 from chla_cloud.jit import kernel, summing_kernel
 from chla_cloud.job.flags import CLOUD, DRY, FLOATING_ALGAE, NO_VALUE, SHADOW, SNOW_ICE, UNLIKE_TRAINING
 from chla_cloud.stats.geography import Geography, Pixels
-from chla_cloud.stats.passes import Circumstances, Passes
+from chla_cloud.stats.pass_block import Circumstances, Passes
 
 MIN_VALID = 0.3  # of a zone's water, for a day to count
 MAX_ROUNDS, SETTLED = 30, 5e-4

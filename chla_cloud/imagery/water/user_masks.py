@@ -50,8 +50,8 @@ def _fill(rows: np.ndarray, columns: np.ndarray, rings: np.ndarray, inside: np.n
             if column < width:
                 inside[row, column] ^= True
                 is_crossed[row] = True
-    for row in np.flatnonzero(is_crossed):
-        line, state = inside[row], False
+    for crossed in np.flatnonzero(is_crossed):
+        line, state = inside[crossed], False
         for column in range(width):
             state ^= line[column]
             line[column] = state

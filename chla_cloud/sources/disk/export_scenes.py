@@ -14,7 +14,7 @@ from chla_cloud.errors import InputError, suggest
 from chla_cloud.job.sensors import SENTINEL_2, Sensor
 from chla_cloud.sources.disk import names
 from chla_cloud.sources.disk.archives import NETCDF
-from chla_cloud.sources.disk.layers import UNREAD_QUALITY, file_layers, sample_layer, sample_layers
+from chla_cloud.sources.disk.file_bands import UNREAD_QUALITY, file_layers, sample_layer, sample_layers
 from chla_cloud.sources.disk.options import ExportOptions, OptionNeeded
 from chla_cloud.sources.disk.quality_layers import decode_quality
 from chla_cloud.sources.disk.stac_items import Layer, Skipped, footprint, opened
