@@ -34,14 +34,13 @@ def test_the_job_page_has_every_key_with_its_default_and_every_command():
 
 
 def test_the_job_page_has_every_option():
-    rows = dict(
-        re.findall(r"^\| `chla (\w+)(.*?)`", (DOCS / "job.md").read_text(encoding="utf-8"), re.MULTILINE)
-    )
+    rows = re.findall(r"^\| `chla (\w+)(.*?)`", (DOCS / "job.md").read_text(encoding="utf-8"), re.MULTILINE)
     for name, command in typer.main.get_command(app).commands.items():
         options = {
             option for parameter in command.params for option in parameter.opts if option.startswith("--")
         }
-        assert set(re.findall(r"--[\w-]+", rows[name])) == options - {"--json"}, name
+        usages = " ".join(usage for own, usage in rows if own == name)
+        assert set(re.findall(r"--[\w-]+", usages)) == options - {"--json"}, name
 
 
 def test_the_python_reference_has_every_name_with_true_arguments():
@@ -57,9 +56,11 @@ def test_every_link_leads_somewhere():
         for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)
-            assert (
-                not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text(encoding="utf-8").lower()
-            )
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8").lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings], (
+                    page.name
+                )
 
 
 def test_the_provider_example_is_valid():
@@ -72,4 +73,4 @@ def test_the_python_pages_run(demo):
         [*blocks("python.md", "python"), *blocks("report.md", "python"), "print(*verdicts.verdict)"]
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=demo.parent, capture_output=True, text=True)
-    assert done.stdout.split() == ["rising", "falling", "stable"], done.stderr
+    assert done.stdout.split() == ["rising", "falling", "inconclusive"], done.stderr

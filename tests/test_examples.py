@@ -22,6 +22,6 @@ def test_summaries_show_text_as_text_and_no_token(lake):
     ]
     assert not any(word in page for page in pages for word in ("<script>", "<b>wet", "SECRET"))
     for page, fact in zip(
-        pages, ["bloom", "1 in &lt;b&gt;wet", "2021-01-01", "baseline 03.01", "held out"], strict=True
+        pages, ["bloom", "1 in &lt;b&gt;wet", "2021-01-01", "baseline 03.01", "typically off by"], strict=True
     ):
         assert fact in page

@@ -9,7 +9,7 @@ from support.lake import Lake, chla, paint
 
 import chla_cloud as cc
 from chla_cloud.demo.coast import simulated_samples
-from chla_cloud.imagery.blocks import Blocks
+from chla_cloud.imagery.blocks import PlainFile
 
 
 def test_every_sample_is_matched_or_accounted_for(lake):
@@ -70,18 +70,16 @@ def test_no_block_is_decoded_twice_and_a_rerun_reads_only_what_is_new(tmp_path, 
         for day in ("2021-06-10", "2021-07-10")
         for i in range(40)
     ]
-    settings = write_samples(lake, rows)
-    cc.open_reflectance(lake.job(**settings))
-    decoded, decode = Counter(), Blocks._decode
+    settings = write_samples(lake, rows) | {"mask": {"water": "area.geojson"}}  # so that no vote reads blocks
+    decoded, decode = Counter(), PlainFile._decode
     monkeypatch.setattr(
-        Blocks,
-        "_decode",
-        lambda self, *at: decoded.update([(self._dataset.name, at[0])]) or decode(self, *at),
+        PlainFile, "_decode", lambda file, key: decoded.update([(file, key)]) or decode(file, key)
     )
     assert len(cc.matchups(lake.job(**settings))) == 40
     lake.add("2021-07-10")
     assert len(cc.matchups(lake.job(**settings))) == 80
     assert set(decoded.values()) == {1}
+    assert len({file for file, _ in decoded}) == 2 * len(lake.items[0]["assets"])
 
 
 def test_swapped_samples_are_refused(lake):

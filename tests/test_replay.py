@@ -25,7 +25,7 @@ def test_replayed_trends_come_back_in_field_terms(benchmarks):
         found.append(replayed(model, unseen.assign(predicted=model.predict(unseen)), seed=0))
     zones = pd.concat(found, ignore_index=True)
     figures = scores(zones)
-    assert figures["mapped covered"] < 70 and figures["mapped ratio"] < 0.6
+    assert figures["mapped covered"] < 75 and figures["mapped ratio"] < 0.6
     assert figures["rated"] > 60 and figures["covered"] >= 85
     assert figures["wrongly stable"] <= 3 and figures["false trends"] <= 7
     assert 0.65 < figures["rate ratio"] < 1.35

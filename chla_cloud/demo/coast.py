@@ -127,7 +127,7 @@ class NoisyCoast(Coast):
     ) -> dict[str, np.ndarray]:
         random = np.random.default_rng([self.seed, day.toordinal(), 2])
         # Species and their light differ, so the same Chl-a colours the water more or less.
-        apparent = chla * np.exp(0.38 * self._field(random, 5) + 0.22 * float(random.normal()))
+        apparent = chla * np.exp(0.55 * self._field(random, 5) + 0.3 * float(random.normal()))
         # The correction for the air leaves haze, which is strongest in the blue, and an error in each band.
         haze = float(random.uniform(0, 0.008))
         return {
