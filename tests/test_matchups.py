@@ -66,7 +66,7 @@ def test_no_block_is_decoded_twice_and_a_rerun_reads_only_what_is_new(tmp_path, 
     lake.add("2021-06-10")
     random = np.random.default_rng(0)
     rows = [
-        (f"s{i}", day, random.integers(1100), random.integers(20, 600), 5)
+        (f"s{i}", day, random.integers(10, 1090), random.integers(20, 590), 5)
         for day in ("2021-06-10", "2021-07-10")
         for i in range(40)
     ]
