@@ -1,7 +1,6 @@
 """Beginning a new cube beside the old one. The old one stays until its successor lacks nothing."""
 
 import hashlib
-from typing import Any
 
 from chla_cloud.errors import InputError
 from chla_cloud.job.quantities import CHLA
@@ -75,8 +74,7 @@ def begin_successor(run: Run, old: Cube, new_mask: NewMask | None) -> None:
     if new_mask:
         water = store_water_mask(run, beside, new_mask)
     else:
-        kept: Any = run.job.folder / WATER
-        kept.copy_to(beside.folder / WATER, beside.confirm)
+        (run.job.folder / WATER).copy_to(beside.folder / WATER, beside.confirm)
         water = WaterMask(beside.folder / WATER)
     start_cube(run, beside, water, old.model(), successor_to=old, keeping_model=True)
 

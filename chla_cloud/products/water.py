@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import date
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from chla_cloud.errors import InputError, UnfinishedError
 from chla_cloud.imagery.grid import Grid, plan_grid
@@ -148,7 +148,7 @@ def mask_is_whole(folder: Place, cube: Cube) -> bool:
 
 def mended_mask(output: Output, cube: Cube) -> WaterMask:
     water = _readable_mask(output.folder)
-    copy: Any = cube.path / "surface"
+    copy = cube.path / "surface"
     if (
         not water
         or water.digest != cube.attributes["water_digest"]
@@ -159,7 +159,7 @@ def mended_mask(output: Output, cube: Cube) -> WaterMask:
         if not restored.surfaces.cells:
             raise DamagedStoreError(copy)
         water = _replace_mask(output, restored, cube.recipe, cube.attributes["water_digest"], cube.tiling)
-    original: Any = water.path / "surface"
+    original = water.path / "surface"
     if raster_sizes(original) != raster_sizes(copy):
         original.copy_to(copy, output.confirm)
     return water

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from chla_cloud.store.places import Place
 
@@ -33,7 +33,7 @@ def carry_out(folder: Place, steps: Sequence[Step], confirm: Callable[[], None])
             (folder / step.source).sync()
     _note(folder, steps, confirm)
     for verb, source, target in steps:
-        staged: Any = folder / source
+        staged = folder / source
         if verb == "move":
             staged.move_to(folder / target, confirm)
         elif verb == "copy":

@@ -11,7 +11,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
 
 from chla_cloud.errors import InputError, UnfinishedError, redact
 from chla_cloud.store.journal import JOURNAL, Step, carry_out, pending_steps
@@ -126,7 +125,7 @@ class Output:
         return None if own == present.keys() else own
 
     def _set_aside(self, path: str, mark: str) -> None:
-        copy: Any = self.folder / f"{EDITED}/{mark.replace(':', '-')}/{path}"
+        copy = self.folder / f"{EDITED}/{mark.replace(':', '-')}/{path}"
         (self.folder / path).copy_to(copy, self.confirm)
         log.warning(
             "%s has changed since it was written, and is made again. The changed one is %s.", path, copy

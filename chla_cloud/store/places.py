@@ -51,7 +51,7 @@ class OnDisk:
         return self.path
 
     @property
-    def zarr_store(self) -> Any:
+    def zarr_store(self) -> Path:
         return self.path
 
     @property
@@ -120,7 +120,7 @@ class OnDisk:
         else:
             self.path.unlink(missing_ok=True)
 
-    def copy_to(self, target: Self, confirm: Callable[[], None]) -> None:
+    def copy_to(self, target: "Place", confirm: Callable[[], None]) -> None:
         """Make the target tree equal to this one, a whole file at a time."""
         confirm()
         names = self.sizes().keys()
@@ -129,8 +129,9 @@ class OnDisk:
         for name in target.sizes().keys() - names:
             (target / name).delete()
 
-    def move_to(self, target: Self, confirm: Callable[[], None]) -> None:
+    def move_to(self, target: "Place", confirm: Callable[[], None]) -> None:
         """Take the target's place. Nothing happens if that is done already."""
+        assert isinstance(target, OnDisk)
         confirm()
         if self.exists():
             old = self.parent / f"{self.name}.old"
@@ -228,12 +229,14 @@ class InBucket:
     def delete(self) -> None:
         self._delete(self._entries())
 
-    def copy_to(self, target: Self, confirm: Callable[[], None]) -> None:
+    def copy_to(self, target: "Place", confirm: Callable[[], None]) -> None:
         """Make the target tree equal to this one. What an earlier attempt copied is left as it is."""
+        assert isinstance(target, InBucket)
         self._copy(self._entries(), target, confirm)
 
-    def move_to(self, target: Self, confirm: Callable[[], None]) -> None:
+    def move_to(self, target: "Place", confirm: Callable[[], None]) -> None:
         """Objects cannot be renamed. A store is copied without its root, which comes last, so none opens half."""
+        assert isinstance(target, InBucket)
         entries = self._entries()
         if ZARR_ROOT in entries:
             confirm()
@@ -251,7 +254,7 @@ class InBucket:
         except FileNotFoundError:
             return {}
 
-    def _copy(self, entries: dict[str, Any], target: Self, confirm: Callable[[], None]) -> None:
+    def _copy(self, entries: dict[str, Any], target: "InBucket", confirm: Callable[[], None]) -> None:
         def copy(name: str) -> None:
             confirm()
             self.client.copy((self / name).key, (target / name).key)

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection
 from datetime import date
-from typing import Any
 
 from chla_cloud.store.cube import Cube, DayRecord, Inventory, StoredDay
 from chla_cloud.store.output import Output
@@ -34,7 +33,7 @@ class SetAside:
 
     def add(self, output: Output, cube: Cube, days: Collection[date]) -> None:
         def copy(day: date) -> None:
-            trees: Any = cube.stored_day(day).trees
+            trees = cube.stored_day(day).trees
             for name, target in self._trees(cube, day).items():
                 trees[name].copy_to(target, output.confirm)
 
