@@ -3,7 +3,7 @@
 import logging
 import sys
 import time
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -102,18 +102,31 @@ class Workers(ExitStack):
     ) -> Generator[tuple[Task, Result | ReadError], None, None]:
         """Each task with its result, as they finish. `shared` travels to each worker once."""
         runner = _OnCluster(self.client, shared, demand) if self.client else _OnThreads(shared, demand)
-        waiting = iter(tasks)
-        running: dict[Future, Task] = {}
+        suspects = []
         try:
-            while True:
-                for task in islice(waiting, max(runner.capacity() - len(running), 0)):
-                    running[runner.submit(function, task)] = task
-                if not running:
-                    return
-                for future in wait(running, RECOUNT_EVERY, FIRST_COMPLETED).done:
-                    yield running.pop(future), future.result()
+            for task, result in _as_they_finish(runner, function, iter(tasks)):
+                if isinstance(result, KilledError):
+                    suspects.append(task)
+                else:
+                    yield task, result
+            # Dask blames all the tasks that a dead worker held. Only one that kills alone is the cause.
+            for task in suspects:
+                yield from _as_they_finish(runner, function, iter([task]))
         finally:
             runner.close()
+
+
+def _as_they_finish(
+    runner: "_OnThreads | _OnCluster", function: Callable[[Shared, Task], Result], waiting: Iterator[Task]
+) -> Iterator[tuple[Task, Result | ReadError]]:
+    running: dict[Future, Task] = {}
+    while True:
+        for task in islice(waiting, max(runner.capacity() - len(running), 0)):
+            running[runner.submit(function, task)] = task
+        if not running:
+            return
+        for future in wait(running, RECOUNT_EVERY, FIRST_COMPLETED).done:
+            yield running.pop(future), future.result()
 
 
 class _OnThreads:
