@@ -6,8 +6,9 @@ import logging
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from support.field import write_samples
-from support.lake import chla, paint, snapshot
+from support.lake import BANDS, chla, paint, snapshot, water
 
 import chla_cloud as cc
 from chla_cloud.models import fitting
@@ -16,11 +17,11 @@ from chla_cloud.products.validating import model_in_this_water
 LEVELS = np.geomspace(2, 40, 12)
 
 
-def a_year(lake, year=2021, *, factor=1.0, haze=0.0):
+def a_year(lake, year=2021, *, factor=1.0, haze=0.0, bands=BANDS):
     """Twelve passes, and three samples on each that read `factor` times the simulated truth."""
     rows = []
     for month, concentration in enumerate(LEVELS, start=1):
-        scene = lake.scene(concentration)
+        scene = paint(water(lake.grid.shape, concentration, bands), np.s_[:, :10], "plants")
         scene["blue"] += haze
         lake.add(f"{year}-{month:02}-10", scene)
         rows += [
@@ -57,6 +58,14 @@ def test_new_samples_are_scored_and_the_model_holds_until_a_rebuild(lake, caplog
     assert cc.load_model(lake.folder / "out/model.safetensors").samples == 72
     (earlier,) = (lake.folder / "out/trained_models").iterdir()
     assert cc.load_model(earlier).digest == cube.model_sha256
+
+
+def test_samples_whose_values_are_corrected_call_for_training_again(lake):
+    rows = a_year(lake)
+    job = lake.job(**calibrated(lake, rows))
+    cc.map(job)
+    write_samples(lake, [(*row[:-1], 2 * row[-1]) for row in rows])
+    assert "may have been corrected" in cc.validate(job).advice
 
 
 def test_a_new_pass_fits_no_model(lake, monkeypatch):
@@ -123,3 +132,59 @@ def test_validate_takes_the_median_of_the_box_and_changes_nothing(lake):
     ):
         refused = chla("validate", lake.job_file(), *arguments)
         assert (refused.exit_code, remedy in refused.stderr) == (2, True)
+
+
+def test_a_job_gets_samples_is_pinned_and_loses_them(lake, caplog):
+    bands = dict.fromkeys([*BANDS, *cc.load_model("general", sensor="sentinel-2").bands])
+    samples = write_samples(lake, a_year(lake, bands=bands)) | {"model": "auto"}
+    out = lake.folder / "out"
+
+    def run(reprocess=False, **settings):
+        caplog.clear()
+        record = cc.run(lake.job(**{"model": "auto"} | settings), reprocess=reprocess)
+        assert cc.status(lake.job(**{"model": "auto"} | settings))["report"] == "done"
+        return record["model"]["sha256"], " ".join(record["differences"])
+
+    general, differences = run()
+    assert not differences
+    state = cc.status(lake.job(**samples))
+    assert (state["analysis"], state["reasons"]["analysis"]) == ("stale", ["the validation is missing"])
+    for _ in range(2):
+        model, differences = run(**samples)
+        assert model == general and "keeps the general model" in differences
+        assert caplog.text.count("To calibrate it") == 1
+
+    calibrated, differences = run(reprocess=True, **samples)
+    assert calibrated != general and not differences and "To calibrate it" not in caplog.text
+    assert run(**samples | {"model": "out/model.safetensors"}) == (calibrated, "")
+
+    model, differences = run()
+    assert model == calibrated and "samples, which the job no longer names" in differences
+    assert not (out / "validation.csv").exists()
+    assert "field_percent_per_year" not in pd.read_csv(out / "zone_trends.csv").dropna(axis=1)
+    assert not (out / ".state/edited").exists()
+
+
+def test_the_scores_of_some_years_are_those_of_a_fresh_run_of_them(lake):
+    """The last sample is of the chosen dates, and its only pass is not."""
+    rows = [*a_year(lake, 2021), *a_year(lake, 2022, factor=5)[:-3], ("eve", "2022-01-09", 30, 40, 5)]
+    whole = write_samples(lake, rows) | {"model": "oc2.safetensors"}
+    cc.load_model("oc2", sensor="sentinel-2").save(lake.folder / "oc2.safetensors")
+    some = whole | {"dates": ["2021-01-01", "2022-01-09"]}
+    for job in (lake.job(**whole), lake.job(**some, output="fresh")):
+        cc.map(job)
+        cc.analyse(job)
+
+    def claim(folder):
+        return xr.open_zarr(lake.folder / folder / "summary.zarr").accuracy
+
+    cc.analyse(lake.job(**some), output=lake.folder / "apart")
+    assert claim("apart") == claim("fresh") != claim("out")
+    scores = cc.validate(lake.job(**some))
+    assert (scores.samples, scores.independent.n) == (37, 36)
+    cc.analyse(lake.job(**some))
+    assert (lake.folder / "out/validation.csv").read_text() == (
+        lake.folder / "fresh/validation.csv"
+    ).read_text()
+    with pytest.raises(cc.InputError, match="within the job's `dates`"):
+        cc.validate(lake.job(**whole, dates=[2018, 2019]))

@@ -38,9 +38,8 @@ def test_the_demos_verdicts(demo):
     assert zones.verdict["Offshore"] in ("stable", "inconclusive")
     planted = pd.Series({"North Bay": RISE, "South Bay": FALL, "Offshore": 0})
     assert planted.between(zones.percent_low, zones.percent_high).all()
-    assert pd.read_csv(demo / "trend_classes.csv").area_km2.sum() == pytest.approx(
-        zones.water_km2.sum(), rel=0.05
-    )
+    water_km2 = int(xr.open_zarr(demo / "water.zarr").water.sum()) * 0.02**2
+    assert pd.read_csv(demo / "trend_classes.csv").area_km2.sum() == pytest.approx(water_km2, rel=0.05)
 
 
 @pytest.mark.xdist_group("demo")

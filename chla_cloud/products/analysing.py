@@ -22,7 +22,7 @@ from chla_cloud.products.records import CubeRecord, Record, folder_record, job_r
 from chla_cloud.products.result_files import NAMES, damaged_results, publish_results
 from chla_cloud.products.results import LAYER_METHOD, stage_results
 from chla_cloud.products.run import Run
-from chla_cloud.products.validating import ValidationProduct
+from chla_cloud.products.validating import ValidationProduct, independent_scores, log_advice
 from chla_cloud.store.cube_location import require_whole
 from chla_cloud.store.output import Output, holding
 from chla_cloud.store.places import OnDisk, Place, place_of
@@ -82,7 +82,8 @@ def analyse(job: Job, *, output: str | os.PathLike[str] | None = None) -> pd.Dat
             return log_results(folder)
         _claim_apart(folder)
         require_whole(job.folder)
-        return _analyse_apart(job_record(job), job, run.zones, run.samples, folder, run.workers)
+        record = job_record(job, independent=independent_scores(run))
+        return _analyse_apart(record, job, run.zones, run.samples, folder, run.workers)
 
 
 def analyse_cube(
@@ -197,4 +198,5 @@ def log_results(folder: Place) -> pd.DataFrame:
     if len(verdicts) > ZONES_SHOWN:
         lines.append(f"{ZONE_TRENDS} has the other {len(verdicts) - ZONES_SHOWN} zones.")
     log.info("%s", "\n".join(lines))
+    log_advice(folder)
     return verdicts

@@ -15,6 +15,7 @@ from chla_cloud.field.job_samples import FieldSamples, ReadyMadeTable, read_job_
 from chla_cloud.field.matchups import match_samples
 from chla_cloud.field.patches import CACHE, PatchSource
 from chla_cloud.imagery.reader import Masking
+from chla_cloud.job.job import Job
 from chla_cloud.job.sensors import SENSORS
 from chla_cloud.models.model import Model
 from chla_cloud.models.model_files import load_model
@@ -36,6 +37,10 @@ RARELY_USEFUL = ("nir09", "swir22")  # water vapour, and a second look at glint:
 ALL_BANDS_KIND = "cnn-paper"  # as its study had them
 
 
+def within_dates(samples: pd.DataFrame, job: Job) -> pd.DataFrame:
+    return samples[samples.time.dt.date.between(job.first_day, job.last_day)]
+
+
 class Calibration:
     """Each step is taken when it is first needed, and once."""
 
@@ -54,8 +59,7 @@ class Calibration:
         """The field samples within the job's dates, if it has field samples."""
         if self.job.samples is None or isinstance(self.samples, ReadyMadeTable):
             return None
-        table = self.samples.table
-        return table[table.time.dt.date.between(self.job.first_day, self.job.last_day)]
+        return within_dates(self.samples.table, self.job)
 
     @property
     def is_trained(self) -> bool:

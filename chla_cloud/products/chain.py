@@ -77,7 +77,7 @@ def run(job: Job, *, reprocess: bool = False) -> dict[str, Any]:
     from chla_cloud.products.analysing import log_results
 
     with Run(job, reprocess=reprocess) as context:
-        _ = context.zones  # a wrong file is refused before the long work
+        _ = context.zones, context.samples  # a wrong file is refused before the long work
         _run_chain(context, (*MAPPING, *derived_products()))
         log_results(job.folder)
         return _outcome(context)

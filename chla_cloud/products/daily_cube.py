@@ -185,13 +185,12 @@ def _fill(run: Run, output: Output, predecessor: Cube | None) -> CubeWriter:
     stored = set_aside.fitting(cube) if is_in_place or predecessor else {}
     if predecessor and predecessor.signature == cube.signature:
         stored |= {day: predecessor.stored_day(day) for day in predecessor.records}
-    cube.adopt(
-        {
-            day: own
-            for day, own in stored.items()
-            if day >= cube.first_day and day not in cube.records and passes.is_as_mapped(day, own.record.ids)
-        }
-    )
+    reusable = {
+        day: own
+        for day, own in stored.items()
+        if day >= cube.first_day and day not in cube.records and passes.is_as_mapped(day, own.record.ids)
+    }
+    cube.adopt({day: own for day, own in reusable.items() if own.is_whole()})
     due = [one_pass for one_pass in passes.due(cube.observed()) if one_pass.day >= cube.first_day]
     if due:
         log.info("Mapping %d of %d passes.", len(due), len(passes.listing))

@@ -10,6 +10,7 @@ from chla_cloud.products.reporting import require_results
 from chla_cloud.products.run import Run
 from chla_cloud.report.atlas import Atlas
 from chla_cloud.report.export import write_exports
+from chla_cloud.store.cube_location import require_whole
 from chla_cloud.store.output import Output, holding
 from chla_cloud.store.places import place_of
 from chla_cloud.store.result_reader import Results
@@ -39,6 +40,7 @@ def export(source: Job | str | os.PathLike[str], *, daily: bool = False) -> Path
             return _export(run.output, daily)
     folder = place_of(source)
     require_results(folder)
+    require_whole(folder)
     with holding(folder) as output:
         output.claim([EXPORT])
         return _export(output, daily)

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from chla_cloud.errors import InputError, UnfinishedError
+from chla_cloud.errors import UnfinishedError
 from chla_cloud.imagery.water.surface import is_mapped, is_water
 from chla_cloud.job.job import Job
 from chla_cloud.models.model import Model
+from chla_cloud.models.validation import Validation
 from chla_cloud.products.key import digest_of
 from chla_cloud.products.validating import model_in_this_water
 from chla_cloud.stats.evidence import calibrated_months, with_evidence
@@ -22,7 +23,7 @@ from chla_cloud.stats.pass_block import Circumstances, Passes, field_passes, fla
 from chla_cloud.stats.regions import WINDOW, Regions, regions_of_array, regions_of_water, window_at
 from chla_cloud.stats.response import Response
 from chla_cloud.store.cube import CONTEXT, CONTEXT_BLOCK, Cube
-from chla_cloud.store.cube_reader import ObservedDays, describe_cube
+from chla_cloud.store.cube_reader import ObservedDays, describe_cube, job_days
 from chla_cloud.store.places import Place
 from chla_cloud.store.result_reader import Results
 from chla_cloud.store.sparse_rasters import DamagedObjectError, PixelIndex, Raster
@@ -224,16 +225,11 @@ class CubeRegion:
         return self.record.read(self.record.quantity, days, self.index)[:, 0]
 
 
-def job_record(job: Job, quantity: str = "chla") -> CubeRecord:
-    """The days of the job's cube that the job asks for."""
+def job_record(job: Job, quantity: str = "chla", independent: Validation | None = None) -> CubeRecord:
+    """The days of the job's cube that the job asks for. `independent` takes the place of the stored scores."""
     cube, observed = describe_cube(job.folder)
-    chosen = [
-        job.first_day <= day <= job.last_day and all(job.scenes.allow(day, one) for one in ids.split(","))
-        for day, ids in zip(cube.indexes["time"].date, cube.item_ids.values, strict=True)
-    ]
-    if not any(chosen):
-        raise InputError(f"The cube in {job.output} holds none of the job's days. Run `chla map` first.")
-    return _cube_record(cube, observed, np.flatnonzero(chosen), quantity, Claims.of(model_in_this_water(job)))
+    claims = Claims.of(model_in_this_water(job, independent))
+    return _cube_record(cube, observed, job_days(cube, job), quantity, claims)
 
 
 def folder_record(folder: Place, quantity: str, dates: pd.DatetimeIndex | None = None) -> CubeRecord | None:

@@ -15,7 +15,7 @@ from chla_cloud.job.job import Job
 from chla_cloud.job.vectors import area_outline
 from chla_cloud.products.passes import JobPasses
 from chla_cloud.products.recipe import JobRecipe
-from chla_cloud.sources.listing import Listing, search
+from chla_cloud.sources.listing import Listing, list_passes
 from chla_cloud.store.cube import Cube
 from chla_cloud.store.cube_location import CubeLocation
 from chla_cloud.store.output import RUN_RECORD, Output, holding
@@ -55,7 +55,7 @@ class Run(ExitStack):
     @cached_property
     def listing(self) -> Listing:
         """What the catalog lists now."""
-        return search(self.job)
+        return list_passes(self.job)
 
     @cached_property
     def area(self) -> shapely.Geometry:

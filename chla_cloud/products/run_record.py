@@ -2,7 +2,7 @@
 
 import json
 import logging
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from importlib.metadata import version
 from typing import Any
 
@@ -16,6 +16,7 @@ from chla_cloud.products.mapping import MAPPING_METHOD
 from chla_cloud.products.rebuilding import REBUILDING
 from chla_cloud.products.run import Progress, Run
 from chla_cloud.products.saved_models import MODEL_FILE, save_cube_model
+from chla_cloud.sources.listing import gaps_between, gaps_in_words
 from chla_cloud.store.cube import Cube, list_days
 from chla_cloud.store.output import RUN_RECORD
 from chla_cloud.store.water_mask import WaterMask
@@ -51,11 +52,17 @@ class RunRecord:
             if progress.failed:
                 raise unfinished(progress)
             raise UnfinishedError(f"The cube holds no value. {loss}")
+        if gaps := _gaps(run, cube):
+            log.warning("%s. Means and trends do not cover that time.", gaps_in_words(gaps))
         for sentence in filter(None, (loss, *record["differences"], model.caution)):
             log.warning("%s", sentence)
 
 
-def differences(run: Run, cube: Cube) -> list[str]:
+def _gaps(run: Run, cube: Cube) -> list[tuple[date, date]]:
+    return gaps_between(list(cube.records), run.job)
+
+
+def differences(run: Run, cube: Cube, model: Model) -> list[str]:
     """Why a fresh run of the job would give another cube. The calibration holds until `--reprocess`."""
     found, listing = [], run.passes.listing
     if unlisted := run.passes.unlisted & cube.records.keys():
@@ -78,9 +85,30 @@ def differences(run: Run, cube: Cube) -> list[str]:
             found.append(
                 f"The cube keeps its grid in {grid.crs}, though most scenes now lie on another, in {planned.crs}."
             )
-    if run.job.samples and run.job.model == "auto" and cube.attributes["model_kind"] == "general":
-        found.append("The cube keeps the general model. `--reprocess` calibrates it on the job's samples.")
+    if difference := _model_difference(run, model):
+        found.append(difference)
     return found
+
+
+def _model_difference(run: Run, model: Model) -> str:
+    """Samples that are merely added are the validation's to speak of."""
+    is_from_samples = model.kind != "general" and bool(model.calibrated or model.validation)
+    if run.calibration.is_trained:
+        if is_from_samples:
+            return ""
+        return (
+            f"The cube keeps the {model.kind} model as it was shipped. `--reprocess` uses the job's samples."
+        )
+    if model.digest == run.calibration.given_model.digest:
+        return ""
+    if is_from_samples:
+        return (
+            "The cube keeps the model that was made with samples, which the job no longer names. "
+            "`--reprocess` maps without them."
+        )
+    if model.kind == "general":
+        return "The cube keeps the general model of another release. `--reprocess` maps with this one's."
+    return ""
 
 
 def unfinished(progress: Progress) -> UnfinishedError:
@@ -116,7 +144,7 @@ def _record(run: Run, cube: Cube, model: Model) -> dict[str, Any]:
             "interval": model.interval,
             "validation": model.validation,
         },
-        "search": run.listing.summary(),
+        "search": run.listing.summary() | {"gaps": [list(map(str, gap)) for gap in _gaps(run, cube)]},
         "counts": {
             "observed": len(cube.records),
             "mapped": len(progress.mapped),
@@ -124,5 +152,5 @@ def _record(run: Run, cube: Cube, model: Model) -> dict[str, Any]:
             "failed": len(progress.failed),
         },
         "failures": {str(day): reason for day, reason in sorted(progress.failed.items())},
-        "differences": differences(run, cube),
+        "differences": differences(run, cube, model),
     }

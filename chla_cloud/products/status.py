@@ -29,14 +29,16 @@ def status(job: Job) -> dict[str, Any]:
         facts = _facts(run)
         states = {CUBE_PRODUCT.name: _cube_state(run, facts)}
         can_ask = facts["observed"] and not facts["damaged"]
+        inherited: tuple[str, ...] = ()  # from the first product that is out of date
         for product in derived_products():
             if can_ask:
-                states[product.name] = product.state(run)
-                can_ask = states[product.name].condition == "done"
+                state = states[product.name] = product.state(run)
+                can_ask = state.condition == "done"
+                inherited = state.reasons or (f"the {product.name} is {state.condition}",)
+            elif (job.folder / product.names[0]).exists():
+                states[product.name] = State("stale", inherited)
             else:
-                states[product.name] = State(
-                    "stale" if (job.folder / product.names[0]).exists() else "missing"
-                )
+                states[product.name] = State("missing")
     reasons = {name: list(state.reasons) for name, state in states.items() if state.reasons}
     return {name: state.condition for name, state in states.items()} | facts | {"reasons": reasons}
 

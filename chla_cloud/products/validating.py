@@ -18,19 +18,20 @@ from chla_cloud.job.sensors import SENSORS
 from chla_cloud.job.vectors import area_outline
 from chla_cloud.models.model import FEW_NEW_SAMPLES, Model
 from chla_cloud.models.validation import Validation
+from chla_cloud.products.calibration import within_dates
 from chla_cloud.products.key import Key, State, digest_of, making, state_by_key, stored_key
 from chla_cloud.products.run import Run
 from chla_cloud.store.csv_files import csv_bytes
 from chla_cloud.store.cube import Cube
-from chla_cloud.store.cube_location import CubeLocation
-from chla_cloud.store.cube_reader import describe_cube
+from chla_cloud.store.cube_location import CubeLocation, require_whole
+from chla_cloud.store.cube_reader import describe_cube, job_days
 from chla_cloud.store.ownership import STATE
 from chla_cloud.store.places import Place
 from chla_cloud.store.zarr_layout import stored_grid
 
 log = logging.getLogger(__name__)
 
-METHOD = 1
+METHOD = 2
 TABLE, SCORES = "validation.csv", f"{STATE}/validation.json"
 LEAST_TO_TRAIN = 8
 MORE_SAMPLES = 0.25  # of those that the model was trained on
@@ -51,7 +52,7 @@ class CubeValidation:
     table : DataFrame
         A row for each matchup, with `measured`, `predicted`, and whether it was `trained_on`.
     samples : int
-        How many samples there were, with or without a clear pass.
+        How many samples lie within the job's dates, with or without a clear pass.
     advice : str
         Why training again would help; empty if it would not.
     """
@@ -63,6 +64,10 @@ class CubeValidation:
     advice: str
 
     def __str__(self) -> str:
+        return f"{self.scores_in_words}\n{self.advice}".strip()
+
+    @property
+    def scores_in_words(self) -> str:
         sentences = [f"Of {self.samples:,} samples, the cube has a value for {len(self.table):,}."]
         if self.independent:
             sentences.append(f"Independent samples: {self.independent} {_bias_in_words(self.independent)}")
@@ -73,7 +78,7 @@ class CubeValidation:
                 f"On the {self.trained_on.n:,} that it was trained on, which flatter it, "
                 f"it is typically off by {self.trained_on.mdsa:.0f}%."
             )
-        return "\n".join([*sentences, self.advice]).strip()
+        return "\n".join(sentences)
 
     def _repr_html_(self) -> str:
         return html_summary("The cube against samples", {"result": self})
@@ -83,7 +88,7 @@ def validate(job: Job, samples: str | os.PathLike[str] | pd.DataFrame | None = N
     """Score a job's stored cube against field samples. It reads no imagery, and changes nothing.
 
     Each sample is paired with a day by the job's `matchup` windows, and compared with the median of the
-    box of pixels round it.
+    box of pixels round it. Only the samples and the days within the job's `dates` count.
 
     Parameters
     ----------
@@ -99,12 +104,20 @@ def validate(job: Job, samples: str | os.PathLike[str] | pd.DataFrame | None = N
         With the samples that the model was not trained on apart from the others.
     """
     table = samples if isinstance(samples, pd.DataFrame) else _field_samples(job, samples)
-    result = _Scoring(job, table).score({})
+    in_period = within_dates(table, job)
+    if in_period.empty:
+        raise InputError(
+            f"None of the {len(table):,} samples lies within the job's `dates`, {job.first_day} to {job.last_day}."
+        )
+    require_whole(job.folder)
+    result = _Scoring(job, in_period).score({})
     if result.table.empty:
         raise InputError(
-            f"None of the {len(table):,} samples has clear water in the cube within the job's `matchup` window. "
-            "Check their positions and dates, or widen `matchup`."
+            f"None of the {len(in_period):,} samples has clear water in the cube within the job's `matchup` "
+            "window. Check their positions and dates, or widen `matchup`."
         )
+    if len(in_period) < len(table):
+        log.info("Samples outside the job's dates, which are left out: %d.", len(table) - len(in_period))
     return result
 
 
@@ -128,7 +141,9 @@ class _Scoring:
 
     def __init__(self, job: Job, samples: pd.DataFrame) -> None:
         self.job, self.samples = job, samples
-        described, self.days = describe_cube(job.folder)
+        described, days = describe_cube(job.folder)
+        chosen = job_days(described, job)
+        described, self.days = described.isel(time=chosen), days.select(chosen)
         self.cube = Cube(self.days.at.cube)
         self.grid = stored_grid(self.cube.group)
         self.pairs = pair_with_days(samples, described, self.grid, job.matchup)
@@ -152,8 +167,9 @@ class _Scoring:
         scored = table.assign(measured=table.measured.mask(table.censored, table.measured / 2))
         seen = scored[scored.trained_on]
         independent = Validation.of_samples(scored[~scored.trained_on], earlier=seen)
-        advice = _advice(model.applied_to(area_outline(self.job.area)), independent)
-        return CubeValidation(independent, Validation.of_samples(seen), table, len(self.samples), advice)
+        trained_on = Validation.of_samples(seen)
+        advice = _advice(model.applied_to(area_outline(self.job.area)), independent, trained_on)
+        return CubeValidation(independent, trained_on, table, len(self.samples), advice)
 
 
 def _bias_in_words(scores: Validation) -> str:
@@ -162,7 +178,7 @@ def _bias_in_words(scores: Validation) -> str:
     return f"The map reads {direction}, by a factor of {factor:.2f}." if factor >= 1.005 else ""
 
 
-def _advice(model: Model, independent: Validation) -> str:
+def _advice(model: Model, independent: Validation, trained_on: Validation) -> str:
     """`independent` holds the samples that training again would add."""
     own = model.validation
     if not model.calibrated:
@@ -172,10 +188,15 @@ def _advice(model: Model, independent: Validation) -> str:
             f"The model is not calibrated for this water, and {independent.n:,} samples now match a pass. "
             "To calibrate it, run the job with these `samples`, `model: auto` and --reprocess."
         )
-    if independent.n < FEW_NEW_SAMPLES:
-        return ""
     months = zip(independent.samples_by_month or (), own.samples_by_month or (), strict=False)
-    if abs(independent.bias) > NOTABLE_BIAS:
+    if _is_changed(trained_on, own):
+        reason = (
+            f"the map is off by {trained_on.mdsa:.0f}%, in one direction, on samples that count as trained on. "
+            "Their values may have been corrected since, or the model was made from others"
+        )
+    elif independent.n < FEW_NEW_SAMPLES:
+        return ""
+    elif abs(independent.bias) > NOTABLE_BIAS:
         reason = "the new samples differ from the map in one direction"
     elif independent.mdsa > WORSE * own.mdsa:
         reason = f"the model does worse on the new samples than the {own.mdsa:.0f}% of its own test"
@@ -189,8 +210,16 @@ def _advice(model: Model, independent: Validation) -> str:
         return ""
     return (
         f"Training again would help: {reason}. "
-        "Run the job with these `samples` and --reprocess, which maps every day anew."
+        "Run the job with these `samples`, a kind of `model` such as `auto`, and --reprocess, "
+        "which maps every day anew."
     )
+
+
+def _is_changed(trained_on: Validation, own: Validation) -> bool:
+    """A sample is known by its place and date, whatever its value. Its own samples should flatter a model."""
+    if trained_on.n < FEW_NEW_SAMPLES or not own:
+        return False
+    return abs(trained_on.bias) > NOTABLE_BIAS and trained_on.mdsa > WORSE * own.mdsa
 
 
 @dataclass(frozen=True)
@@ -211,11 +240,29 @@ class StoredScores:
         return cls(Validation(**stored["independent"]), stored["advice"], boxes)
 
 
-def model_in_this_water(job: Job) -> Model:
-    """The cube's model, with what it may claim of the job's water. Independent samples overrule its own test."""
-    scores = StoredScores.read(job.folder) or StoredScores()
+def model_in_this_water(job: Job, independent: Validation | None = None) -> Model:
+    """The cube's model, with what it may claim of the job's water.
+
+    Independent samples overrule its own test. Unless they are given, they are those that the last run scored.
+    """
+    if independent is None:
+        independent = (StoredScores.read(job.folder) or StoredScores()).independent
     model = Cube(CubeLocation.of(job.folder).cube).model()
-    return model.applied_to(area_outline(job.area), scores.independent)
+    return model.applied_to(area_outline(job.area), independent)
+
+
+def independent_scores(run: Run) -> Validation:
+    """Of the job as it is now, whatever the last run scored. Nothing is stored."""
+    if run.samples is None:
+        return Validation()
+    boxes = (StoredScores.read(run.job.folder) or StoredScores()).boxes
+    return _Scoring(run.job, run.samples).score(boxes).independent
+
+
+def log_advice(folder: Place) -> None:
+    """It is said on every run for as long as it holds, since nobody reads every log of a scheduled job."""
+    if advice := (StoredScores.read(folder) or StoredScores()).advice:
+        log.warning("%s", advice)
 
 
 def scores_digest(folder: Place) -> str:
@@ -256,5 +303,5 @@ class ValidationProduct:
         with making(run.output, self.name, scoring.key):
             run.output.write(TABLE, csv_bytes(result.table))
             run.output.write(SCORES, json.dumps(stored).encode())
-        if result.independent:
-            log.log(logging.WARNING if result.advice else logging.INFO, "%s", result)
+        if result.independent or result.advice:
+            log.info("%s", result.scores_in_words)

@@ -100,13 +100,7 @@ class Listing(Sequence[Pass]):
     @property
     def gaps(self) -> list[tuple[date, date]]:
         """The stretches longer than a season that have no pass."""
-        one_day = timedelta(days=1)
-        days = [one_pass.day for one_pass in self.passes]
-        starts = [self.job.first_day, *(day + one_day for day in days)]
-        ends = [*(day - one_day for day in days), min(self.job.last_day, date.today())]
-        return [
-            (start, end) for start, end in zip(starts, ends, strict=True) if (end - start).days >= GAP_DAYS
-        ]
+        return gaps_between([one_pass.day for one_pass in self.passes], self.job)
 
     def over(self, outline: shapely.Geometry) -> list[Pass]:
         """The passes, less the scenes that miss a shape in longitude and latitude."""
@@ -154,6 +148,18 @@ class Listing(Sequence[Pass]):
         }
 
 
+def gaps_between(days: Sequence[date], job: Job) -> list[tuple[date, date]]:
+    """The stretches of the job's dates that are longer than a season and hold none of the days, which are in order."""
+    one_day = timedelta(days=1)
+    starts = [job.first_day, *(day + one_day for day in days)]
+    ends = [*(day - one_day for day in days), min(job.last_day, date.today())]
+    return [(start, end) for start, end in zip(starts, ends, strict=True) if (end - start).days >= GAP_DAYS]
+
+
+def gaps_in_words(gaps: Iterable[tuple[date, date]]) -> str:
+    return "No passes from " + ", nor from ".join(f"{start} to {end}" for start, end in gaps)
+
+
 def search(job: Job) -> Listing:
     """Find the satellite passes over a job's area, without reading any pixels.
 
@@ -177,6 +183,14 @@ def search(job: Job) -> Listing:
     UnfinishedError
         If a server keeps failing. A search never returns only a part of what there is.
     """
+    listing = list_passes(job)
+    if listing.gaps:
+        log.warning("%s in the catalog.", gaps_in_words(listing.gaps))
+    return listing
+
+
+def list_passes(job: Job) -> Listing:
+    """The search without its warning of gaps, which a cube may fill with passes that the catalog has dropped."""
     area = area_outline(job.area)
     require_area(area, job.pixel_size)
     shapely.prepare(area)
@@ -207,11 +221,6 @@ def search(job: Job) -> Listing:
     listing = Listing(job, area, tuple(passes), left_out)
     if not passes:
         raise InputError(_why_empty(listing))
-    if listing.gaps:
-        log.warning(
-            "No passes from %s. Means and trends do not cover that time.",
-            ", nor from ".join(f"{start} to {end}" for start, end in listing.gaps),
-        )
     return listing
 
 

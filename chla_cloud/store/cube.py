@@ -91,6 +91,10 @@ class StoredDay(NamedTuple):
     record: DayRecord
     trees: dict[str, Place]  # by array
 
+    def is_whole(self) -> bool:
+        sizes = {name: list(tree.sizes().values()) for name, tree in self.trees.items()}
+        return _is_whole(self.record, sizes)
+
 
 def list_days(days: Iterable[date]) -> str:
     """
@@ -141,8 +145,7 @@ def create_cube(
     ):
         array = zarr_layout.create_raster(group, name, dtype, fill, own, water.tiling, daily=keys)
         array.attrs["coordinates"] = COORDINATES
-    surface: Any = water.path / "surface"
-    surface.copy_to(path / "surface", lambda: None)
+    (water.path / "surface").copy_to(path / "surface", lambda: None)
     _create_context(group, water, context_bands, keys)
     content = np.frombuffer(model.to_bytes(), "uint8")
     group.create_group("model").create_array("file", data=content, dimension_names=["byte"])
@@ -351,8 +354,7 @@ class CubeWriter(Cube):
         with self.output.stage() as stage:
 
             def copy(day: date) -> None:
-                trees: Any = days[day].trees
-                for name, tree in trees.items():
+                for name, tree in days[day].trees.items():
                     tree.copy_to(stage / self.tree(name, day), self.output.confirm)
 
             for_each(copy, days)
@@ -367,7 +369,7 @@ class CubeWriter(Cube):
 
     def _add(self, rows: Mapping[date, tuple[object, ...]], stage: Place) -> None:
         def move(name: str) -> None:
-            staged: Any = stage / name
+            staged = stage / name
             self.output.delete(f"{CUBE}/{name}")  # what an interrupted run left
             staged.move_to(self.path / name, self.output.confirm)
             staged.delete()
@@ -385,11 +387,11 @@ class CubeWriter(Cube):
             return
         by_slot = {self.slot(day): row for day, row in rows.items()}
         described = ["x", "y", "spatial_ref", "time", *COLUMNS]
-        path: Any = self.path
+        path = self.path
         for_each(lambda name: (path / name).copy_to(stage / name, self.output.confirm), described)
         (path / "observed").copy_to(stage / "meanwhile", self.output.confirm)
         roots = [ZARR_ROOT, *(f"{name}/{ZARR_ROOT}" for name in self.daily_arrays)]
-        stage.write_all({name: (path / name).read() for name in roots})
+        stage.write_all({name: (path / name).read() or b"" for name in roots})
         _write_rows(stage, by_slot)
         zarr.open_array((stage / "meanwhile").zarr_store, mode="r+").oindex[np.array(list(by_slot))] = False
 

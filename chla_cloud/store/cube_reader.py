@@ -11,7 +11,7 @@ import dask.array
 import numpy as np
 import xarray as xr
 
-from chla_cloud.errors import UnfinishedError
+from chla_cloud.errors import InputError, UnfinishedError
 from chla_cloud.imagery.water.surface import is_mapped
 from chla_cloud.imagery.water.surface_map import SurfaceMap
 from chla_cloud.job.flags import NOT_WATER
@@ -21,7 +21,7 @@ from chla_cloud.store import zarr_layout
 from chla_cloud.store.cube import COLUMNS, RASTERS, Cube
 from chla_cloud.store.cube_location import CubeLocation, require_whole, undisturbed
 from chla_cloud.store.output import storage_fault
-from chla_cloud.store.places import OnDisk, Place, place_of
+from chla_cloud.store.places import Place, place_of
 from chla_cloud.store.water_mask import read_surfaces
 from chla_cloud.store.zarr_layout import CUBE
 
@@ -55,8 +55,7 @@ def open_cube(
         If files of some days are missing or cut. `chla map` maps those days again.
     """
     cube, days = describe_cube(output.folder if isinstance(output, Job) else place_of(output))
-    if isinstance(days.folder, OnDisk):  # a bucket takes too long to list, and never cuts an object short
-        require_whole(days.folder)
+    require_whole(days.folder)
     chunks = chunks or (DAYS_PER_CHUNK, zarr_layout.CHUNK, zarr_layout.CHUNK)
     token = dask.base.tokenize(days.identity, days.slots, cube.version.values.tolist(), chunks)
     cube = cube.drop_vars("version")
@@ -98,6 +97,17 @@ def describe_cube(folder: Place) -> tuple[xr.Dataset, "ObservedDays"]:
     )
 
 
+def job_days(cube: xr.Dataset, job: Job) -> np.ndarray:
+    """The positions of the days that the job asks for. Until it is mapped again, its cube may hold others."""
+    chosen = [
+        job.first_day <= day <= job.last_day and all(job.scenes.allow(day, one) for one in ids.split(","))
+        for day, ids in zip(cube.indexes["time"].date, cube.item_ids.values, strict=True)
+    ]
+    if not any(chosen):
+        raise InputError(f"The cube in {job.output} holds none of the job's days. Run `chla map` first.")
+    return np.flatnonzero(chosen)
+
+
 @dataclass
 class ObservedDays:
     """Reads some days of one cube. Windows with no water are not read."""
@@ -110,7 +120,7 @@ class ObservedDays:
     at: CubeLocation
     last: int  # the last observed slot, which an array that was opened earlier may lack
 
-    def select(self, chosen: Any) -> "ObservedDays":
+    def select(self, chosen: np.ndarray) -> "ObservedDays":
         return replace(self, slots=self.slots[chosen])
 
     def surface(self, window: tuple[slice, ...]) -> np.ndarray:
@@ -189,7 +199,7 @@ class ObservedDays:
 
 
 @lru_cache(maxsize=32)
-def _open_array(path: Place, *version: Any) -> Any:
+def _open_array(path: Place, *version: object) -> Any:
     return zarr_layout.open_raster(path)
 
 
