@@ -214,7 +214,7 @@ def test_samples_through_the_years_decide(mapped, scatter, measured, expected, r
 def test_a_change_of_stations_is_no_trend_and_settles_nothing():
     moved = sampled(1 + 2 * LATE, station=np.where(LATE, "inner", "outer"))
     zone = verdict(1, 0.9, samples=moved)
-    assert zone.field_percent_per_year == pytest.approx(0, abs=1)
+    assert zone.field_percent_low < 0 < zone.field_percent_high
     assert zone.verdict == "inconclusive"
     added = pd.concat([sampled(RISING), sampled(5 * RISING, station="b")[LATE]])
     assert verdict(1, samples=added).field_percent_per_year == pytest.approx(6, abs=0.6)
@@ -259,3 +259,48 @@ def test_samples_that_are_all_at_a_limit_are_not_stable(flagged):
     zone = verdict(RISING, samples=sampled(1).assign(chla=2.0, censored=flagged))
     assert (zone.verdict, zone.rests_on) == ("rising", "satellite")
     assert np.isnan(zone.field_percent_per_year)
+
+
+def test_a_renamed_station_does_not_flatten_the_trend():
+    zone = verdict(1, 0.9, samples=sampled(1.03**YEARS, 0.02, station=np.where(YEARS < 6, "old", "new")))
+    assert zone.verdict == "rising"
+    assert zone.percent_per_year == pytest.approx(3, abs=0.5)
+
+
+def test_samples_of_other_years_do_not_decide():
+    earlier = sampled(1 / RISING).assign(time=MONTHS - pd.DateOffset(years=10))
+    zone = verdict(RISING, samples=earlier)
+    assert (zone.verdict, zone.rests_on) == ("rising", "satellite")
+    zone = verdict(RISING, samples=pd.concat([earlier, sampled(RISING)]))
+    assert zone.field_percent_per_year == pytest.approx(6, abs=1)
+
+
+def test_a_verdict_of_the_samples_names_their_months():
+    zone = verdict(1, 0.9, samples=sampled(RISING, 0.03)[SUMMER])
+    assert (zone.verdict, zone.months) == ("rising", "Jul to Aug")
+    assert zone.reason.startswith("by the samples of Jul to Aug")
+
+
+def test_zeros_throughout_are_not_stable():
+    assert verdict(0).verdict == "too little data"
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"mean": np.where(LATE, -999, 5)}, "negative values"),
+        ({"mean": np.where(YEARS > 9, -999, 5)}, "negative values"),
+        ({"mean": YEARS - 5}, "negative values"),
+        ({"mean": "high"}, "must be numbers"),
+        ({"time": MONTHS.year}, "must be dates"),
+        ({"time": MONTHS.strftime("%d/%m/%Y")}, "must be dates"),
+    ],
+)
+def test_a_table_that_would_be_misread_is_refused(columns, words):
+    with pytest.raises(cc.InputError, match=words):
+        cc.zone_trends(days(1).assign(**columns))
+
+
+def test_rows_of_one_time_all_count():
+    zone = cc.zone_trends(pd.concat([days(1 + YEARS, 0), days(11 - YEARS, 0)]), method="original").iloc[0]
+    assert zone.percent_per_year == pytest.approx(0, abs=1)

@@ -27,6 +27,7 @@ from chla_cloud.stats.censoring import fill_censored
 
 log = logging.getLogger(__name__)
 
+LEAST_MEASURED = 0.2  # of the samples must be above their detection limit
 MIN_ROWS = 8
 MAX_ROWS = 200_000
 KEPT_COLUMNS = ("station", "group", "place", "patch")
@@ -72,6 +73,7 @@ class TrainingSet:
                 len(table),
             )
         require_plausible(rows.chla[usable])
+        _require_variation(rows[usable])
         if "censored" in rows:  # half the limit for all of them would steepen the model
             given = rows[usable]
             filled = fill_censored(
@@ -148,6 +150,21 @@ def require_plausible(chla: pd.Series) -> None:
         raise InputError(
             f"A sample has {chla.max():,.0f} mg/m3 of Chl-a, and no water holds over {CHLA.plausible[1]:,}. "
             "If that is a code for a missing value, leave its row out."
+        )
+
+
+def _require_variation(rows: pd.DataFrame) -> None:
+    """A model of one value would seem to be without error."""
+    measured = rows.chla[~rows.censored] if "censored" in rows else rows.chla
+    if len(measured) < max(MIN_ROWS / 2, LEAST_MEASURED * len(rows)):
+        raise InputError(
+            f"{len(rows) - len(measured)} of the {len(rows)} samples are below the detection limit, which leaves "
+            "too few to calibrate on. Add samples of greener water, or use the general model."
+        )
+    if rows.chla.nunique() == 1:
+        raise InputError(
+            f"Every sample has {rows.chla.iloc[0]:g} mg/m3, so there is nothing to calibrate on. Check that this "
+            "is the column of results and not of detection limits, or use the general model."
         )
 
 

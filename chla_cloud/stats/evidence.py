@@ -2,7 +2,7 @@
 
 import calendar
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from io import StringIO
 from typing import Any, Protocol
@@ -76,7 +76,12 @@ def calibrated_months(model: MappingModel | None) -> tuple[int, ...]:
     counts = (
         model.validation.get("samples_by_month") if model and model.calibrated and model.validation else None
     )
-    sampled = [month for month, count in enumerate(counts or ()) if count]
+    return with_short_gaps(counts or ())
+
+
+def with_short_gaps(counts: Iterable[int]) -> tuple[int, ...]:
+    """From a count for each month of the year, those that have any or lie in a short gap; all, if none has."""
+    sampled = [month for month, count in enumerate(counts) if count]
     months = set(sampled)
     for month, following in zip(sampled, sampled[1:] + sampled[:1], strict=True):
         if (gap := (following - month - 1) % 12) <= LONGEST_GAP:

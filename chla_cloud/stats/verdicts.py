@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from chla_cloud.stats.evidence import (
     carried_samples,
     carried_standing,
     months_in_words,
+    with_short_gaps,
 )
 from chla_cloud.stats.false_discovery import MAX_Q
 from chla_cloud.stats.field_terms import (
@@ -70,7 +72,8 @@ def zone_trends(
         The model that made the values, if the table does not carry it. With a model, rates are those that
         field samples would show, and only its calibrated months are judged. Without, they are as mapped.
     samples
-        As `cc.read_samples` gives them, with a `zone` column. Where they settle a zone's trend, they decide.
+        As `cc.read_samples` gives them, with a `zone` column. Where those of the table's years settle a
+        zone's trend, they decide.
     stable
         The margin, in % a year, within which the whole interval must lie.
     seasons
@@ -103,24 +106,65 @@ def zone_trends(
     test = ZoneTest(method, step, alpha, min_years, stable, classes[0], seasons)
 
     zones, names = pd.factorize(table.zone, use_na_sentinel=False)
-    satellite, findings = _satellite(table, zones, len(names), test, response, months)
-    result = satellite.assign(zone=np.asarray(names))
+    times = _times(table.time, "table")
+    if times.hasnans:
+        raise InputError(f"{times.isna().sum()} rows of the table have no time. Give them one, or drop them.")
+    satellite, findings = _satellite(table, times, zones, len(names), test, response, months)
+    result = satellite.assign(zone=np.asarray(names), months=months_in_words(months))
     if samples is not None and len(samples):
-        result, findings = _with_samples(result, findings, samples, test)
+        result, findings = _with_samples(result, findings, _during(samples, times), test)
 
     result[list(Finding._fields)] = pd.DataFrame(findings).astype(str)
     result["indicative"] = bool(standing and not standing.calibrated) & ~result.rests_on.str.contains(
         "samples"
     )
     result["response"] = standing.response.slope if standing and standing.response else np.nan
-    result["months"] = months_in_words(months)
-    result["reason"] += _notes(result, standing)
+    result["reason"] += _notes(result, standing, months_in_words(months))
     first = ["zone", "verdict", "indicative", "reason", "rests_on", "cause", "looks", *PERCENTS]
     return result[first + [name for name in result if name not in (*first, "yearly_mean")]]
 
 
+def _times(column: pd.Series, owner: str) -> pd.DatetimeIndex:
+    """Numbers and texts such as 03/04/2021 would be misread, so they are refused."""
+    if not pd.api.types.is_numeric_dtype(column):
+        with suppress(ValueError, TypeError):
+            return pd.DatetimeIndex(pd.to_datetime(column, format="ISO8601"))
+    raise InputError(
+        f"The `time` of the {owner} must be dates, or texts like 2021-06-30, and it begins with "
+        f"{column.iloc[0]}. Convert it with `pd.to_datetime` and its `format`."
+    )
+
+
+def _concentrations(table: pd.DataFrame) -> np.ndarray:
+    """A retrieval may stray a little under zero. Anomalies, logarithms and -999 have no rate in per cent."""
+    try:
+        values = table["mapped_mean" if "mapped_mean" in table else "mean"].to_numpy(float, na_value=np.nan)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"The table's `mean` must be numbers, or NaN where there is none: {error}."
+        ) from None
+    negative, positive = values[values < 0], values[values > 0]
+    if len(negative) and (3 * len(negative) > len(positive) or -negative.min() > positive.max()):
+        raise InputError(
+            f"The table's `mean` has {len(negative):,} negative values, down to {negative.min():.4g}. Give "
+            "concentrations, with NaN where there is none. `cc.trend` takes anomalies and logarithms too."
+        )
+    return values
+
+
+def _during(samples: pd.DataFrame, times: pd.DatetimeIndex) -> pd.DataFrame:
+    """The samples of the record's years. Those of other years say nothing of its trend."""
+    if missing := [name for name in ("zone", "time", "chla") if name not in samples]:
+        raise InputError(
+            f"The samples have no column {', '.join(missing)}. Give each sample its zone, time and chla."
+        )
+    samples = samples.assign(time=_times(samples.time, "samples"))
+    return samples[samples.time.dt.year.between(times.min().year, times.max().year)]
+
+
 def _satellite(
     table: pd.DataFrame,
+    times: pd.DatetimeIndex,
     zones: np.ndarray,
     count: int,
     test: ZoneTest,
@@ -128,12 +172,10 @@ def _satellite(
     months: Sequence[int],
 ) -> tuple[pd.DataFrame, list[Finding]]:
     """The figures and the finding of each zone's mapped series."""
-    times = pd.DatetimeIndex(table.time)
-    if times.hasnans:
-        raise InputError(f"{times.isna().sum()} rows of the table have no time. Give them one, or drop them.")
-    values = table["mapped_mean" if "mapped_mean" in table else "mean"].to_numpy(float, na_value=np.nan)
+    values = _concentrations(table)
     places = ZoneMonths.of(zones, times, count)
-    used = np.isfinite(values) & np.isin(places.months % 12 + 1, months)
+    is_ever_positive = np.bincount(zones, values > 0, count) > 0  # zeros throughout are a fill, as over land
+    used = np.isfinite(values) & np.isin(places.months % 12 + 1, months) & is_ever_positive[zones]
     zones, values = zones[used], values[used]
     places = replace(places, zones=zones, months=places.months[used])
     daily = np.log(_above_zero(values, zones, count))
@@ -144,8 +186,11 @@ def _satellite(
         mapped = test.by_years(pooled, MONTHS if test.step in ("quarterly", "yearly") else months)
     else:
         days, dates = pd.factorize(times)
-        series = np.full((len(dates), count), np.nan)
-        series[days[used], zones] = values
+        cells, size = days[used] * count + zones, len(dates) * count
+        with np.errstate(invalid="ignore"):  # rows that share a zone and a time are averaged
+            series = (np.bincount(cells, values, size) / np.bincount(cells, minlength=size)).reshape(
+                -1, count
+            )
         mapped = test.by_ranks(xr.DataArray(series, {"time": dates}, ("time", "zone")), logs)
     rates = field_rates(*mapped[list(RATES)].to_numpy().T, response=response, alpha=test.alpha)
     result = mapped.assign(**dict(zip(FIELD_RATES, rates, strict=True)))
@@ -215,15 +260,12 @@ def _with_samples(
     result: pd.DataFrame, findings: list[Finding], samples: pd.DataFrame, test: ZoneTest
 ) -> tuple[pd.DataFrame, list[Finding]]:
     """Samples that settle a zone's trend decide it. Those that do not may still put the satellite's in doubt."""
-    if missing := [name for name in ("zone", "time", "chla") if name not in samples]:
-        raise InputError(
-            f"The samples have no column {', '.join(missing)}. Give each sample its zone, time and chla."
-        )
     logs, kept, spans = sample_months(samples, pd.Index(result.zone))
     field = test.by_years(logs, MONTHS, kept).join(test.parts_of_the_year(logs, None))
     rates = field_rates(*field[list(RATES)].to_numpy().T, response=None, alpha=test.alpha)
     field["detectable_percent_per_year"] = rates[-1]
     field["throughout"] = spans + 1 >= np.maximum(SAMPLED_SHARE * result.n_years, test.min_years)
+    field["months"] = [months_in_words(with_short_gaps(own)) for own in np.isfinite(logs).any(axis=1)]
 
     findings, tested = findings.copy(), field.p_value.notna()
     for zone, sampled, mapped in zip(
@@ -233,7 +275,7 @@ def _with_samples(
 
     result = result.join(field[[*PERCENTS, "p_value"]].add_prefix("field_"))
     decided = np.array([finding.rests_on == "samples" for finding in findings])
-    result.loc[decided, list(FIELD_RATES)] = field[list(FIELD_RATES)]
+    result.loc[decided, [*FIELD_RATES, "months"]] = field[[*FIELD_RATES, "months"]]
     season = ["moving_season", "season_percent_per_year"]
     result.loc[decided & field.moving_season.ne(""), season] = field[season]
     return result, findings
@@ -248,7 +290,8 @@ def _weighed(satellite: Finding, mapped: Any, sampled: Any, test: ZoneTest) -> F
         if own.verdict == satellite.verdict:
             reason = f"{satellite.reason}; the samples agree, at {rate}"
             return Finding(own.verdict, reason, rests_on="satellite and samples")
-        reason = f"by the samples, {own.reason}; by the satellite alone, {satellite.reason}"
+        when = "" if sampled.months == "all" else f" of {sampled.months}"
+        reason = f"by the samples{when}, {own.reason}; by the satellite alone, {satellite.reason}"
         return Finding(own.verdict, reason, rests_on="samples")
 
     if sampled.throughout and not misses_season:
@@ -261,11 +304,11 @@ def _weighed(satellite: Finding, mapped: Any, sampled: Any, test: ZoneTest) -> F
     return satellite
 
 
-def _notes(result: pd.DataFrame, standing: Standing | None) -> pd.Series:
+def _notes(result: pd.DataFrame, standing: Standing | None, months: str) -> pd.Series:
     """What a reader must know beside the reason of a zone that the satellite's series could be tested in."""
     notes = pd.Series("", result.index)
     tested = result.p_value.notna() & result.rests_on.ne("samples") & result.cause.ne(Cause.CANNOT_FOLLOW)
-    notes[tested & result.months.ne("all")] += f"; judged on the calibrated months, {result.months.iloc[0]}"
+    notes[tested & result.months.ne("all")] += f"; judged on the calibrated months, {months}"
     if standing is None:
         notes[tested] += "; the rate is as mapped, as the model is not known"
     elif standing.response is None:

@@ -64,6 +64,7 @@ def sample_months(samples: pd.DataFrame, names: pd.Index) -> tuple[np.ndarray, n
     rows = rows.assign(station=rows.get("station", ""), year=rows.time.dt.year)
     visits = rows.groupby(["zone", "station"], dropna=False).year
     rows = rows.assign(span=visits.transform("max") - visits.transform("min")).query("span > 0")
+    rows = rows[_linked_to_the_longest(rows)]
     zones, spans, kept = rows.zone.to_numpy(), np.zeros(len(names)), np.ones(len(names))
     np.maximum.at(spans, zones, rows.span)
 
@@ -89,6 +90,22 @@ def sample_months(samples: pd.DataFrame, names: pd.Index) -> tuple[np.ndarray, n
         by_month = _group_means(logs - level - by_year, calendar_months)
     usual = _group_means(level, zones)
     return months.mean(np.where(is_informative, logs - level + usual, np.nan)), kept, spans
+
+
+def _linked_to_the_longest(rows: pd.DataFrame) -> np.ndarray:
+    """The rows of stations that share a year with their zone's longest, directly or through others.
+
+    Across a complete change of stations the levels cannot be compared, and to equate them would flatten a trend.
+    """
+    stations = rows.groupby(["zone", "station"], dropna=False).ngroup().to_numpy()
+    years = rows.groupby(["zone", "year"]).ngroup().to_numpy()
+    length = rows.span.to_numpy() + stations / (len(stations) + 1)  # of equally long stations, the last
+    linked = length == pd.Series(length).groupby(rows.zone.to_numpy()).transform("max").to_numpy()
+    while True:
+        wider = _group_means(_group_means(linked, years), stations) > 0
+        if (wider == linked).all():
+            return linked
+        linked = wider
 
 
 def _group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
