@@ -11,6 +11,7 @@ from chla_cloud.field.layout import Layout, Places
 from chla_cloud.field.lookalikes import place_lookalikes
 from chla_cloud.field.sheets import Sheet
 from chla_cloud.field.spelling import is_header, key, name_rank, without_brackets, words
+from chla_cloud.field.split_cells import join_split_cells
 from chla_cloud.field.values import unit_factor, unit_in
 from chla_cloud.job.quantities import Quantity
 
@@ -25,11 +26,13 @@ NAMES: dict[str, tuple[str, ...]] = {
         "name|lake(name)?",
     ),
     "date": (
+        "(sample|sampling|collection|collected)date|date(sampled|collected|of(sampling|sample|collection))",
         "(sample|sampling|collection|collected|visit|obs|start|local)?"
         "(dates?|date(and)?time|timestamp)(local|utc|gmt|sampled|collected|stamp)?",
-        "dateof(sampling|sample|collection)|sampled(on|at)?|datum|fecha|data|dato|(采样|监测)?日期",
+        "(sampled|collected)(on|at)?|yyyymmdd(thhmm(ss)?s*)?|datum|fecha|data|dato|(采样|监测)?日期",
     ),
     "time": (
+        "(sample|sampling|collection)time|time(sampled|collected)",
         "(sample|sampling|collection|start|local|utc)?time(local|utc|gmt|ofday)?|heure|hora|(uhr)?zeit|(采样|监测)?时间",
     ),
     "timezone": ("timezone(code)?|tz(cd)?|utcoffset",),
@@ -39,14 +42,14 @@ NAMES: dict[str, tuple[str, ...]] = {
     "lon": (
         "pointlon",
         "(station|site|location|sample|gps|decimal|dec)?(longitud(e|ine)?|long?|lng)"
-        "(measure|dd|deg|degrees|decimal|e|east|w|west|wgs84)?|经度",
+        "(measure|dd|deg|degrees|decimal|e|east|w|west|wgs84)?|(geo\\w*)?lange(ngrad)?|经度",
         ".*eastings?m?|east|utm(x|e|east)|rechtswert",
         "(point|coord)?x(coord(inate)?|utm|m)?",
     ),
     "lat": (
         "pointlat",
         "(station|site|location|sample|gps|decimal|dec)?(latitud(e|ine)?|lat)"
-        "(measure|dd|deg|degrees|decimal|n|north|s|south|wgs84)?|纬度",
+        "(measure|dd|deg|degrees|decimal|n|north|s|south|wgs84)?|(geo\\w*)?breite(ngrad)?|纬度",
         ".*northings?m?|north|utm(y|n|north)|hochwert",
         "(point|coord)?y(coord(inate)?|utm|m)?",
     ),
@@ -126,7 +129,8 @@ def place_by_name(sheet: Sheet, given: Columns, own: Sequence[Agency]) -> Layout
     for role, patterns in PATTERNS.items():
         if not places.get(role):
             keys = {place: key(without_brackets(title)) for place, title in free.items()}
-            places[role] = [place for pattern in patterns for place in keys if pattern.fullmatch(keys[place])]
+            fitting = (place for pattern in patterns for place in keys if pattern.fullmatch(keys[place]))
+            places[role] = list(dict.fromkeys(fitting))
             free = {place: title for place, title in free.items() if place not in places[role]}
     for role, (wanted, unwanted) in HINTS.items():
         hinted = [
@@ -137,7 +141,7 @@ def place_by_name(sheet: Sheet, given: Columns, own: Sequence[Agency]) -> Layout
         if not places[role] and len(hinted) == 1 and _fits(role, sheet, hinted[0], places):
             places[role] = hinted
             del free[hinted[0]]
-    return Layout(sheet, agency, places)
+    return join_split_cells(Layout(sheet, agency, places))
 
 
 def place_columns(sheet: Sheet, given: Columns, own: Sequence[Agency], quantity: Quantity) -> Layout:
@@ -155,7 +159,7 @@ def place_columns(sheet: Sheet, given: Columns, own: Sequence[Agency], quantity:
     if "value" not in given and not (layout.has("parameter") and layout.has("value")):
         places["value"] = _column_of_the_quantity(sheet, layout.unused(), quantity)
     doubts = place_lookalikes(layout, quantity)
-    return Layout(sheet, layout.agency, places, tuple(doubts))
+    return Layout(layout.sheet, layout.agency, places, tuple(doubts))
 
 
 def _find(names: Iterable[str], titles: Mapping[int, str]) -> list[int]:

@@ -23,15 +23,16 @@ class Meaning(IntEnum):
 
 # These condemn a sample in whatever column they stand, as "bad" and "poor" do not: those may be the lake's class.
 CONDEMNED = (
-    r"(?:(?:field|lab|laboratory|trip|equipment|method|filter|travel|qc) )?(?:blank|spike)(?:[ _#-]*\d+)?"
-    r"|rejected|invalid|suspect|questionable|doubtful|contaminated|do not use|douteux|rechazado|dudoso"
+    r"(?:(?:field|lab|laboratory|trip|equipment|method|filter|travel|qc) ?)?(?:blank|spike)(?:[ _#-]*\d+)?"
+    r"|rejected|invalid|suspect|questionable|doubtful|contaminated|do not use|discarded|douteux|dudoso"
+    r"|rechazad[oa]|descartad[oa]|rejeitad[oa]|rejetee?|verworfen|ungultig"
 )
 COMMON_CODES = {
     Meaning.GOOD: re.compile(
         r"=|j|ok|okay|(?:probably )?good|pass(?:ed)?|valid(?:ated)?|accept(?:ed|able)|approved|verified|checked"
         r"|reviewed|final|preliminary"
         r"|provisional|estimated?|actual|calculated|measured|detect(?:ed)?|quantified|no flag"
-        r"|not flagged|active|total|bon|valide|valido|bueno|gut"
+        r"|not flagged|active|total|bon|correcte?|valide|valido|bueno|gut"
         r"|(?:(?:field|lab|laboratory) )?(?:sample|routine|regular|normal|grab|discrete|composite"
         r"|integrated|duplicate|dup"
         r"|replicate|rep|split|primary|original|environmental)(?: sample)?(?: ?\d)?|field|lab"
@@ -43,8 +44,8 @@ COMMON_CODES = {
     ),
     Meaning.ABOVE: re.compile(r"[>≥]=?|gt|greater than|(?:present )?above.*(?:quanti\w+ limit|range)|above"),
     Meaning.BAD: re.compile(
-        rf"r|3|4|9|(?:probably )?bad|fail(?:ed)?|reject|unusable|missing|outlier|faux|mauvais|malo|{CONDEMNED}"
-        r"|.*\bblank\b.*|sediments?|sedimento|soil|tissue|periphyton|ground ?water|effluent"
+        rf"r|3|4|9|(?:probably )?bad|fail(?:ed)?|reject|unusable|missing|outlier|{CONDEMNED}"
+        r"|incorrecte?|faux|mauvais|malo|.*\bblank\b.*|sediments?|sedimento|soil|tissue|periphyton|ground ?water|effluent"
     ),
 }
 NO_FLAG = re.compile(r"-*|\.|n\W?a|nan|null|none")
@@ -111,7 +112,7 @@ def _comment_meaning(text: str) -> Meaning:
         return Meaning.BAD
     if len(text) > 3 and COMMON_CODES[Meaning.BELOW].fullmatch(text) and text != "below":
         return Meaning.BELOW
-    return Meaning.UNKNOWN if re.search(rf"\b(?:{CONDEMNED})\b", text) else Meaning.GOOD
+    return Meaning.UNKNOWN if re.search(rf"\b(?:{CONDEMNED})\b", words(text)) else Meaning.GOOD
 
 
 def _codes_of_the_column(header: str, codes: set[str]) -> dict[str, Meaning]:

@@ -24,7 +24,7 @@ UNIT = _any_of(
 )
 DEPTH = _any_of(
     r"\w*depth\w*|\w*dep|deph|g.ebokosc|hloubka|dpth|prof|profond\w*|profund\w*|\w*tiefe|\w*djup|\w*dy[pb](de)?"
-    r"|\w*diepte|\w*syvyys|\w*深度?"
+    r"|derinli\w+|adancime|dubina|глубина|\w*diepte|\w*syvyys|\w*深度?"
 )
 LAYER = _any_of(r"layers?|stratum|strata|horizon|level|position|niveau|nivel|capa|couche|schicht|层次")
 FLAG = _any_of(
@@ -60,7 +60,7 @@ OTHER_DEPTH = _any_of(
     r"secchi\w*|disc|disk|sd|sicht\w*|sikt\w*|zicht\w*|nako\w*|total\w*|tot|station|site|lake|mean|average"
     r"|\w*photic|\w*cline|mixed|mixing|ice|snow|sediment|core|well|sounding|bathy\w*|visib\w+|transparen\w+|reference"
 )
-WATER = re.compile("water|vatten|vand|wasser|eau|agua|水")
+WATER = re.compile("water|vatten|vand|wasser|eau|agua|(?<![採采取])水")
 UPPER_END = _any_of("top|upper|min|minimum|from|start|ovre")
 LOWER_END = _any_of("bottom|lower|max|maximum|to|end|nedre")
 

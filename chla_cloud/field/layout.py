@@ -18,6 +18,7 @@ SEVERAL = (
     "quality",
     "sample_type",
     "comment",
+    "part",
 )  # of the others, one is used
 
 
@@ -73,7 +74,7 @@ class Layout:
         """The headers that serve for each role."""
         return {
             role: [str(texts.name) for texts in self.every(role)[: None if role in SEVERAL else 1]]
-            for role in (*get_args(Role), "comment")
+            for role in (*get_args(Role), "comment", "part")
             if self.has(role)
         }
 

@@ -8,12 +8,12 @@ import re
 from chla_cloud.field import header_words as says
 from chla_cloud.field.flag_codes import COMMON_CODES, CONDEMNED, NO, YES, Meaning
 from chla_cloud.field.layout import Doubt, Layout
-from chla_cloud.field.spelling import name_rank, plain
+from chla_cloud.field.spelling import name_rank, plain, words
 from chla_cloud.field.subjects import Subjects
 from chla_cloud.field.values import SURFACE, unit_in
 from chla_cloud.job.quantities import Quantity
 
-DEEP_LAYER = re.compile(r"(near.?)?bottom( water)?|hypolimnion|fondo?|botten|grund|底层")
+DEEP_LAYER = re.compile(r"(near.?)?bottom( water)?|hypo(limnion)?|fondo?|fundo|botten|grund|底层")
 BELOW_THE_SURFACE = re.compile("below (the )?(water )?surface")
 PROSE = re.compile("method|comment|note|remark|project|program|purpose")
 WARNING = re.compile(rf"\b(?:{CONDEMNED}|not detected|below detection)\b")
@@ -21,6 +21,7 @@ IDENTIFIER = re.compile(r"\b(id|identifier|no|number|rep|replicate|bottle)\b")
 HEIGHT_OR_PRESSURE = re.compile("^(z|pres|pressure)( m| dbar| db| decibar)?$")
 MOST_CODES = 12  # a column with more distinct numbers holds measurements
 LONGEST_CODE = 3
+MOST_LAYERS = 5
 
 
 def place_lookalikes(layout: Layout, quantity: Quantity) -> list[Doubt]:
@@ -33,6 +34,7 @@ def place_lookalikes(layout: Layout, quantity: Quantity) -> list[Doubt]:
     finder.find_depths()
     finder.find_layers()
     finder.find_flags()
+    finder.doubt_kinds_of_rows()
     return finder.doubts
 
 
@@ -197,7 +199,7 @@ class _Finder:
             is_sure = (
                 re.fullmatch("((water|depth|sample) )?layer|层次", self.words[place])
                 or (self.header_has(place, says.LAYER) and (has_surface or has_bottom))
-                or (has_surface and has_bottom and len(texts) <= 5)
+                or (has_surface and has_bottom and len(texts) <= MOST_LAYERS)
             )
             if is_sure and not self.layout.has("layer"):
                 self.give("layer", place)
@@ -209,9 +211,20 @@ class _Finder:
             texts = [plain(text) for text in self.texts[place]]
             if texts and not (self.columns.is_numeric[place] and _are_measured(texts)):
                 self.place_as_flag(place, texts)
-        for place in self.places["station"][:1]:
-            if any(WARNING.fullmatch(plain(text)) for text in self.texts[place]):
+        for place in self.places["station"][:1] + self.free(IDENTIFIER):
+            if any(
+                WARNING.fullmatch(text) or "blank" in text.split() for text in map(words, self.texts[place])
+            ):
                 self.give("comment", place)
+
+    def doubt_kinds_of_rows(self) -> None:
+        """Codes that go with higher and lower values at one visit are layers, fractions or blanks, in any language."""
+        if self.layout.has("depth") or self.layout.has("layer") or not self.layout.has("value"):
+            return
+        for place in self.free():
+            is_codes = 2 <= len(self.texts[place]) <= MOST_LAYERS and not self.columns.is_numeric[place]
+            if is_codes and not self.header_has(place, PROSE) and self.columns.sorts_a_visits_values(place):
+                self.doubts.append(Doubt("sample_type", place))
 
     def place_as_flag(self, place: int, texts: list[str]) -> None:
         are_codes = all(len(text) <= LONGEST_CODE for text in texts)

@@ -109,6 +109,8 @@ class Sifter:
         units = self._units(layout, values["unit"], limits["unit"], at_limit)
         # A blank among stated units is unknown; a table that states none is taken to use the usual one.
         is_assumed = bool((units == "").all())
+        if is_assumed and len(sieve.rows):
+            self._ask_about_noted_units(layout)
         factors = each(units, lambda text: 1.0 if is_assumed else unit_factor(text, self.quantity), float)
         sieve.drop("no unit", factors.isna() & (units == ""))
         sieve.drop("other units", factors.isna())
@@ -117,6 +119,17 @@ class Sifter:
             {"value": (numbers * factors).round(9), "censored": censored.astype(bool)}, rows
         )
         return readings.assign(depth=depths[rows], rank=ranks[rows], unit=units).loc[sieve.rows]
+
+    def _ask_about_noted_units(self, layout: Layout) -> None:
+        """A title or a footnote such as "All results in mg/L" may or may not be meant for our column."""
+        notes = {note: unit_factor(note, self.quantity) for note in layout.sheet.notes}
+        others = [note for note, factor in notes.items() if factor > 0 and factor != 1]
+        if others:
+            self.questions.ask(
+                layout.sheet.name,
+                f"Column '{layout.header('value')}' states no unit, and a note says '{others[0]}'. "
+                f"Give its unit, like `unit: {unit_in(others[0], self.quantity)}`.",
+            )
 
     def _ranks(self, layout: Layout) -> pd.Series:
         chosen = {plain(name) for name in self.settings.parameter}

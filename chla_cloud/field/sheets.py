@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +14,8 @@ from chla_cloud.field.grids import HEAD_ROWS, Grid, Rows, check_size, read_grids
 HeaderScore = Callable[[Sequence[str]], int]
 
 DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}")
+COLUMN_FORMAT = re.compile(r"\d+[sdn]")  # the line under the header of a USGS table
+FOOT_ROWS = 10
 NUMBER_OR_DATE = re.compile(r"[<>+-]?\s*\d[\d\s.,:/TZ+-]*")
 
 
@@ -25,6 +27,7 @@ class Sheet:
     header: list[str]
     cells: pd.DataFrame
     overfull_row: int | None = None  # the first with more cells than the header; no fault in a page of notes
+    notes: tuple[str, ...] = ()  # the cells above the header, and lone ones under the table
 
     def column(self, place: int) -> pd.Series:
         return self.cells[place].rename(self.header[place] or f"column {place + 1}")
@@ -59,6 +62,16 @@ def _find_table(grid: Grid, header_score: HeaderScore) -> Sheet:
     }
     header = list(titles)
     overfull = next((number for number, row in body.items() if header and any(row[len(header) :])), None)
+    notes = [cell for number, row in grid.rows.items() if number < at for cell in row if cell]
+    notes += [row[0] for row in list(body.values())[-FOOT_ROWS:] if not any(row[1:])]
+    first = next(iter(body), 0)
+    if header and first and all(map(COLUMN_FORMAT.fullmatch, body[first])):
+        del body[first]
+    elif header and first and _is_lower_header(body[first], header):
+        header = _joined(header, body.pop(first))
+        overfull = next((number for number, row in body.items() if any(row[len(header) :])), None)
+    elif _is_upper_header(above := grid.rows.get(at - 1, ()), header):
+        header = _joined(above, header)
     first = next(iter(body), 0)
     if header and first and _is_units_row(body[first]):
         units = body.pop(first) + ("",) * len(header)
@@ -69,7 +82,7 @@ def _find_table(grid: Grid, header_score: HeaderScore) -> Sheet:
     width = len(header) or max(map(len, body.values()), default=1)
     cells = [row[:width] + ("",) * (width - len(row)) for row in body.values()]
     table = pd.DataFrame(cells, pd.Index(body, dtype=int), range(width), dtype=object)
-    return Sheet(grid.name, header or [""] * width, table, overfull)
+    return Sheet(grid.name, header or [""] * width, table, overfull, tuple(notes))
 
 
 def _header_number(rows: Rows, header_score: HeaderScore) -> int:
@@ -87,6 +100,33 @@ def _header_number(rows: Rows, header_score: HeaderScore) -> int:
                 return number
             above = number
     return above
+
+
+def _is_lower_header(row: Sequence[str], header: Sequence[str]) -> bool:
+    """Words such as "Surface" and "Bottom", under a title that spans their columns."""
+    has_data = any(NUMBER_OR_DATE.fullmatch(cell) or DATE.match(cell) for cell in row)
+    spans = any(cell and not title for cell, title in zip_longest(row[1:], header[1:], fillvalue=""))
+    return spans and not has_data and row[0] in ("", header[0]) and sum(map(bool, row)) >= 2
+
+
+def _is_upper_header(row: Sequence[str], header: Sequence[str]) -> bool:
+    """Titles that tell apart the repeated ones under them, as of "Result" and "Flag"."""
+    titles = [title for title in header if title]
+    return len(set(titles)) < len(titles) and sum(map(bool, row[1:])) >= 2
+
+
+def _joined(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
+    """One header from two. A title of the upper one spans the blanks after it.
+
+    >>> _joined(["Site", "Chl-a", "", "TP"], ["", "Top", "Bottom", "mg/L"])
+    ['Site', 'Chl-a Top', 'Chl-a Bottom', 'TP mg/L']
+    """
+    header, spanning = [], ""
+    for title, cell in zip_longest(upper, lower, fillvalue=""):
+        spanning = title or (spanning if cell else "")
+        header.append(cell if cell == spanning else f"{spanning} {cell}".strip())
+        spanning = spanning if cell else ""
+    return header
 
 
 def _is_units_row(row: Sequence[str]) -> bool:

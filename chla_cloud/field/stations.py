@@ -94,8 +94,18 @@ def _numbers(texts: pd.Series, is_grid: bool) -> pd.Series:
         return degrees_of(text)
 
     numbers = each(texts, number, float)
-    counts_backwards = re.search(r"(?i)[\W_](w|west|s|south)\W*$", str(texts.name))
-    return -numbers.abs() if counts_backwards and not is_grid else numbers
+    return -numbers.abs() if _counts_backwards(str(texts.name)) and not is_grid else numbers
+
+
+def _counts_backwards(header: str) -> bool:
+    """Whether a header gives west or south as the hemisphere, and is no legend for the signs.
+
+    >>> [_counts_backwards(one) for one in ("Long (°W)", "Lat (N/S)", "Lon (negative west)", "Lat (D M S)")]
+    [True, False, False, False]
+    """
+    text = words(header)
+    is_legend = re.search(r"\b(n|e|north|east|neg\w*|minus|m)\b", text) or re.search(r"[(\[ ]-[WS]", header)
+    return bool(re.search(r" (w|west|s|south)$", text)) and not is_legend
 
 
 def _check_one_utm_zone(layout: Layout, rows: pd.Index) -> None:

@@ -3,6 +3,7 @@
 import re
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from chla_cloud.field.header_words import FILLER, NOT_OF_THE_RESULT, UNIT, header_words, is_about_a_value
@@ -13,6 +14,8 @@ from chla_cloud.field.values import BLANK, unit_factor
 from chla_cloud.job.quantities import Quantity
 
 SIGN = re.compile(r"[<>≤≥]=?|< ?(lod|loq|mdl|dl)")
+SHALLOW = 1  # m; a profile begins within this
+UNLIKE_REPLICATES = 1.3  # a steady ratio between two kinds of row
 MANY = 2000  # distinct cells; a column of codes or names has fewer
 
 
@@ -65,13 +68,31 @@ class Subjects:
         return cells[cells.duplicated(visit, keep=False)].groupby(visit).ngroup()
 
     def descends_like_a_profile(self, place: int) -> bool:
-        """In several visits it starts at one number and rises row by row, and not by ones as replicates count."""
-        if not self.is_numeric[place] or self._profiles.nunique() < 2:
+        """In every visit it runs one way, from or to the surface, and not 1, 2, 3 as replicates count."""
+        if not self.is_numeric[place] or len(self._profiles) < 4:
             return False
+        numbers = self._in_profiles(place).groupby(self._profiles)
+        steps, tops = numbers.diff().dropna(), numbers.min()
+        if steps.empty or ((steps == 1).all() and (tops > 0).all()):
+            return False
+        starts_alike = (tops.nunique() == 1 and len(tops) > 1) or tops.abs().max() <= SHALLOW
+        return bool(starts_alike and ((steps > 0).all() or (steps < 0).all()))
+
+    def sorts_a_visits_values(self, place: int) -> bool:
+        """Whether, over several visits, the rows with one of its codes have clearly higher values than another's."""
+        if self._profiles.nunique() < 2:
+            return False
+        values = self._in_profiles(self._values[0])
+        logs = pd.Series(np.log(values.where(values > 0)))
+        departures = (logs - logs.groupby(self._profiles).transform("mean")).groupby(
+            self.layout.sheet.cells[place]
+        )
+        usual = departures.median()[departures.count() > 1]
+        return bool(usual.max() - usual.min() > np.log(UNLIKE_REPLICATES))
+
+    def _in_profiles(self, place: int) -> pd.Series:
         texts = self.layout.sheet.cells[place][self._profiles.index]
-        numbers = pd.to_numeric(texts.str.replace(",", "."), errors="coerce").groupby(self._profiles)
-        steps = numbers.diff().dropna()
-        return numbers.first().nunique() == 1 and bool((steps > 0).all() and (steps != 1).any())
+        return pd.to_numeric(texts.str.replace(",", "."), errors="coerce")
 
     def is_ours(self, place: int, *kinds: re.Pattern[str]) -> bool | None:
         """Whether a column describes our value (True), something else (False), or cannot be told (None)."""

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from chla_cloud.errors import InputError
+from chla_cloud.field.spelling import plain
 from chla_cloud.job.quantities import CHLA, Quantity
 
 NUMBER = r"[+-]?(?:\d(?:[\d.,']| (?=\d{3}))*|[.,]\d+)(?:[eE][+-]?\d+)?"
@@ -143,7 +144,7 @@ def depth_of(text: str) -> float:
         return math.nan
     numbers = re.findall(r"\d*[.,]?\d+(?:[eE][+-]?\d+)?", text)
     if not numbers:
-        return 0.0 if SURFACE.search(text) else math.inf
+        return 0.0 if SURFACE.search(plain(text)) else math.inf
     depth = max(float(number.replace(",", ".")) for number in numbers)
     return math.nan if text.startswith("-") and -depth in SENTINELS else depth * metres_per(text)
 

@@ -27,7 +27,7 @@ CHLA = Quantity(
     label="Chl-a",
     unit="mg/m3",
     cf_name="mass_concentration_of_chlorophyll_a_in_sea_water",
-    names=r"(?<![a-z])t?(chl|cphl|(ch?|k)loro(ph|f)[yi]ll?[aeis]?|chlor|chloro|klf)a?(?![a-z])|叶绿素|葉綠素",
+    names=r"(?<![a-z])t?(chl|chlf(?=a)|cphl|(ch?|k)loro(ph|f)[yi]ll?[aeis]?|chlor|chloro|klf)a?(?![a-z])|叶绿素|葉綠素",
     other_names=(
         r"\b(b|c\d?|d|divinyl|benthic|periphyton|attached|sediments?|bottom|pico\w*|nano\w*)\b"
         r"|\b(tsi|index)\b|(?<!0 )\b\d+ ?[uμ]m\b|^(ph|f)a?eo|素[bc]"
