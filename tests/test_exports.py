@@ -104,6 +104,18 @@ def test_a_scale_that_the_pixels_contradict(folder, stored, options, hint):
         folder.index(**options)
 
 
+SOIL = np.array([60, 80, 120, 170, 190, 210, 220, 230, 240, 330, 280]) / 1e3
+IN_A_DESERT = np.rint(np.where(IS_LAND, SOIL[:, None, None], WATER[:, None, None]) * 1e4).astype("uint16")
+
+
+@pytest.mark.parametrize("scale", [1e-5, 1 / 65535, 2.75e-5])
+def test_too_small_a_scale_without_plants(folder, scale):
+    folder.write("S2_20210603.tif", IN_A_DESERT, LABELS)
+    with pytest.raises(cc.InputError, match=r"its land would.*--scale 0\.0001"):
+        folder.index(scale=scale, offset=0)
+    assert folder.index(scale=1e-4, offset=0).items
+
+
 def test_each_file_has_its_own_offset(folder):
     folder.write("S2_20210603.tif", STORED, LABELS)
     folder.write("S2_20220603.tif", STORED + 1000, LABELS)
@@ -137,7 +149,7 @@ def test_an_order_that_the_pixels_rule_out(folder, order):
     assert folder.index(offset=0, bands=tuple(LABELS[band] for band in order)).items
 
 
-@pytest.mark.parametrize("order", WRONG_ORDERS)
+@pytest.mark.parametrize("order", [*WRONG_ORDERS, [0, 3, 2, 1, 4, 5, 6, 7, 8, 9, 10]])
 def test_the_same_on_real_pixels(real_data, order):
     true = {"offset": -0.1, "bands": tuple(LABELS)}
     wrong = true | {"bands": tuple(LABELS[band] for band in np.argsort(order))}

@@ -160,6 +160,9 @@ def _objection_to_all(scenes: Sequence[Scaled], *, is_scale_given: bool) -> str 
         return f"its darkest pixels would have a reflectance of {darkest:.2f} or more, not near 0"
     if plants < DULL_PLANTS and is_scale_given:
         return f"its plants would have a reflectance of at most {plants:.2g}"
+    land = np.fmax.reduce([plausibility.land_brightness(scene.spectra) for scene in scenes])
+    if land < DULL_PLANTS and is_scale_given:
+        return f"its land would have a reflectance of at most {land:.2g}"
     if water > BRIGHT_WATER:
         return f"its water would have a reflectance of {water:.2g} or more"
     return None

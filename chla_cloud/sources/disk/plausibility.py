@@ -56,6 +56,15 @@ def plant_brightness(spectra: Spectra) -> float:
     return float(np.median(nir[plants])) if plants.sum() > max(FEW, 0.1 * plants.size) else np.nan
 
 
+def land_brightness(spectra: Spectra) -> float:
+    """The infrared of the brighter land, plants or not, which is over 0.2. NaN where there is little."""
+    green, nir, swir = spectra["green"], spectra.nir, spectra["swir16"]
+    land = (green > 0) & (nir > 1.3 * green) & (swir > 1.5 * green)  # by ratios, which no scale changes
+    if land.sum() <= max(FEW, 0.05 * land.size):
+        return np.nan
+    return float(np.percentile(np.maximum(nir, swir)[land], 90))
+
+
 def too_negative(spectra: Spectra, bands: Sequence[str]) -> float | None:
     """The reflectance of the dark pixels, if it is further under zero than an atmospheric correction takes it."""
     lows = [
@@ -84,7 +93,17 @@ def against_order(spectra: Spectra) -> list[str]:
     telling = contrast >= max(np.percentile(contrast, 80), 0.1)  # a flat spectrum looks alike in any order
     if telling.sum() < max(FEW, 0.05 * telling.size):
         return []
-    return [what for what, found, share in _impossible(spectra) if found[telling].mean() > share]
+    faults = [what for what, found, share in _impossible(spectra) if found[telling].mean() > share]
+    return faults or (["bare ground is bluer than it is red"] if _has_blue_ground(spectra) else [])
+
+
+def _has_blue_ground(spectra: Spectra) -> bool:
+    """Plants look much alike with blue and red swapped, but soil brightens from blue to red, even under haze."""
+    blue, green, red, swir = (spectra[band] for band in ("blue", "green", "red", "swir16"))
+    is_bare = spectra.land & (swir > 0.8 * spectra.nir) & (swir > 1.5 * blue)
+    bluish = (is_bare & (blue > green) & (green > red + 0.01)).sum()
+    reddish = (spectra.land & (red > green) & (green > blue + 0.01)).sum()
+    return bool(bluish > max(FEW, 0.01 * spectra.land.sum(), 5 * reddish))
 
 
 def _impossible(spectra: Spectra) -> Iterator[tuple[str, np.ndarray, float]]:
