@@ -243,3 +243,33 @@ def test_the_command_finds_the_trend_in_a_folder_of_logarithms(tmp_path):
     )
     (zone,) = json.loads(chla("analyse", tmp_path / "files", "--output", tmp_path / "out", "--json").stdout)
     assert (zone["mean"], zone["percent_per_year"]) == pytest.approx((float(cube.mean()), 6), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("code", "attributes"),
+    [
+        (0, {}),
+        (9999, {}),
+        (999.9, {}),
+        (65535, {}),
+        (254, {"flag_values": [254, 255], "flag_meanings": "land cloud"}),
+        (500, {"nodata": "500"}),
+    ],
+)
+def test_codes_among_the_values_are_missing(tmp_path, code, attributes):
+    is_water = plain().lon > 12.25
+    record = read(plain().where(is_water, code).assign_attrs(attributes), tmp_path)
+    np.testing.assert_array_equal(record.values[:, :, :], plain().where(is_water))
+
+
+@pytest.mark.parametrize(
+    ("cube", "words"),
+    [
+        ((plain() * 100).astype("i2").assign_attrs(Slope=0.01, Intercept=0.0), "Slope = 0.01"),
+        (plain() * 1e4, "which no water has"),
+        (plain() / 1e6, "which no water has"),
+    ],
+)
+def test_values_on_another_scale_are_refused(tmp_path, cube, words):
+    with pytest.raises(cc.InputError, match=words):
+        read(cube, tmp_path)

@@ -11,6 +11,7 @@ import xarray as xr
 from netCDF4 import default_fillvals
 
 from chla_cloud.errors import InputError
+from chla_cloud.job.quantities import CHLA
 
 UnitFactor = Callable[[str], float]  # what turns a plain unit into mg/m3; NaN if nothing does
 
@@ -22,9 +23,11 @@ BASES = {"log10": 10, "lg": 10, "loge": math.e, "ln": math.e, "log2": 2, "lb": 2
 SAYS_LOGARITHM = re.compile(r"(?<![a-z])(log(?:10|2|e|arithm\w*)?|ln|lg)(?![a-z])", re.IGNORECASE)
 BAD_FLAG = re.compile(
     r"(?<![a-z])(bad|fail(ed|ure)?|invalid|suspect|questionable|doubtful|rejected|unusable|worst|poor|low_quality"
-    r"|missing|no_?data|cloudy?|land|ice)(?![a-z])",
+    r"|missing|no_?data|cloudy?|cld(ice)?|land|ice|(atm|prod|chl)fail|higlint)(?![a-z])",
     re.IGNORECASE,
 )
+UNDECLARED_FILL = (999, 999.9, 999.99, 9999, 9999.9)
+OWN_SCALING = {"slope": 1, "scale": 1, "scaling_factor": 1, "intercept": 0, "offset": 0}  # and what is none
 NEGATION = re.compile(r"^(no|not|non)_(?!data)|_free$", re.IGNORECASE)
 
 
@@ -35,22 +38,31 @@ class Decoding:
     lowest: float
     highest: float
     unwritten: tuple[float, float]  # the range of NetCDF's own fill, where a file declares none
+    codes: tuple[float, ...]  # that stand for land, cloud and the like
     base: float | None  # of the logarithm
     factor: float
 
     @classmethod
     def of(cls, values: xr.DataArray, unit_factor: UnitFactor) -> Self:
         base, factor = _unit(values, unit_factor)
-        return cls(*_valid_range(values), _unwritten(values), base, factor)
+        _refuse_own_scaling(values)
+        return cls(*_valid_range(values), _unwritten(values), _codes(values, factor), base, factor)
 
     def __call__(self, block: np.ndarray) -> np.ndarray:
+        concentration = self.as_stated(block)
+        # Fill that the file does not declare is zero, negative or huge, and as a logarithm it gives zero.
+        is_real = (concentration > 1e-8) & (concentration <= CHLA.plausible[1])
+        return np.where(is_real, concentration, np.float32(np.nan))
+
+    def as_stated(self, block: np.ndarray) -> np.ndarray:
+        """Also the values that no water has."""
         with np.errstate(over="ignore", invalid="ignore"):
             valid = (block >= self.lowest) & (block <= self.highest)
             valid &= ~((block >= self.unwritten[0]) & (block <= self.unwritten[1]))
             linear = block if self.base is None else np.power(self.base, block, dtype="float64")
             concentration = (linear * self.factor).astype("float32")
-        # Fill that the file does not declare is negative or huge, and as a logarithm it gives zero.
-        valid &= (concentration >= 0 if self.base is None else concentration > 1e-8) & (concentration < 1e19)
+        for code in self.codes:
+            valid &= (block < code - 1e-6 * abs(code)) | (block > code + 1e-6 * abs(code))
         return np.where(valid, concentration, np.float32(np.nan))
 
 
@@ -147,6 +159,28 @@ def _unwritten(values: xr.DataArray) -> tuple[float, float]:
     fill = float(default_fillvals[stored.str[1:]])
     one, other = (_unpacked(values, fill + half) for half in (-0.5, 0.5))
     return min(one, other), max(one, other)
+
+
+def _codes(values: xr.DataArray, factor: float) -> tuple[float, ...]:
+    """The variable's own flag values, a fill that is written as text, and the usual ones of mg/m3."""
+    stated = list(_numbers(values.attrs.get("flag_values", [])))
+    for name in ("missing_value", "fill_value", "nodata", "NoData", "nodata_value", "bad_value"):
+        stated += list(_numbers((values.encoding | values.attrs).get(name, [])))
+    codes = [_unpacked(values, float(code)) for code in stated if np.isfinite(code)]
+    return (*codes, *(UNDECLARED_FILL if factor == 1 else ()))
+
+
+def _refuse_own_scaling(values: xr.DataArray) -> None:
+    """Products differ in how such attributes are applied, and some keep them after they were."""
+    stored = np.dtype(values.encoding.get("dtype", values.dtype))
+    if stored.kind == "f" or values.encoding.keys() & {"scale_factor", "add_offset"}:
+        return
+    for name, stated in values.attrs.items():
+        if name.lower() in OWN_SCALING and (_numbers(stated) != OWN_SCALING[name.lower()]).any():
+            raise InputError(
+                f"{values.name} holds whole numbers and has {name} = {stated}, which CF does not define. "
+                "State its packing as scale_factor and add_offset, or convert it."
+            )
 
 
 def _unpacked(values: xr.DataArray, packed: float) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from chla_cloud.errors import InputError, suggest
+from chla_cloud.job.quantities import CHLA
 from chla_cloud.sources.cubes.cf_axes import Plane, plane_of
 from chla_cloud.sources.cubes.cf_time import Period, axis_periods, file_period, time_axis
 from chla_cloud.sources.cubes.cf_values import Decoding, UnitFactor, bad_meanings, flagged_bad
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 PLAIN_NAMES = ("chla", "chlor_a", "chl", "chl_a")
 STANDARD_NAME = re.compile(r"mass_concentration_of_\w*chlorophyll(_a)?_in_sea_water")
 NO_CONCENTRATION = re.compile(r"err|unc|flag|bias|rms|std|count|nobs|anom|quality|mask|grad", re.IGNORECASE)
+CLEAREST = 0.015  # mg/m3; the middle of an ocean gyre has more
 PROBE = (5, 200, 200)  # about so many steps, rows and columns are checked
 
 
@@ -127,6 +129,7 @@ class CubeFile:
             slice(None, None, max(size // few, 1)) for size, few in zip(self.shape, PROBE, strict=True)
         )
         stored = _cut(self.stored, key).values
+        self._check_level(stored, path)
         stored = stored[np.abs(stored) < 90]  # beyond lies fill, and nothing that could be a logarithm
         if not stored.size:
             return
@@ -135,12 +138,25 @@ class CubeFile:
                 f"Much of {self.stored.name} in {path} is negative, as logarithms and anomalies are. If it holds "
                 "logarithms, set its units to log10(mg m-3) or ln(mg m-3)."
             )
-        if np.isnan(self.decoding(stored)).all() and np.ptp(stored):
+        if np.isnan(self.decoding.as_stated(stored)).all() and np.ptp(stored):
             raise InputError(
                 f"{self.stored.name} in {path} lies outside its own valid range. Mend that attribute."
             )
         for flags in self.flags:
             log.info("Values are left out where %s says %s.", flags.name, " or ".join(bad_meanings(flags)))
+
+    def _check_level(self, stored: np.ndarray, path: Path) -> None:
+        stated, name = self.decoding.as_stated(stored), self.stored.name
+        if self.decoding.base is None and (stated == 0).any():
+            log.warning("%s has values of exactly 0, which no water has. They count as missing.", name)
+        distinct = np.unique(stated[(stated > 0) & (stated < 1e19)])  # so that a fill counts once
+        if self.decoding.base is not None:
+            distinct = distinct[distinct > 1e-8]
+        if len(distinct) > 2 and not CLEAREST <= np.median(distinct) <= CHLA.plausible_median[1]:
+            raise InputError(
+                f"{name} in {path} would be typically {np.median(distinct):.3g} mg/m3, which no water has. "
+                "Check its units and scale_factor, and --variable."
+            )
 
 
 def _arranged(array: xr.DataArray, steps: str | None, plane: Plane) -> xr.DataArray:
