@@ -304,3 +304,10 @@ def test_a_table_that_would_be_misread_is_refused(columns, words):
 def test_rows_of_one_time_all_count():
     zone = cc.zone_trends(pd.concat([days(1 + YEARS, 0), days(11 - YEARS, 0)]), method="original").iloc[0]
     assert zone.percent_per_year == pytest.approx(0, abs=1)
+
+
+def test_a_zone_without_values_says_why():
+    assert verdict(np.nan, valid_fraction=0.0).reason == "no water was seen clear"
+    assert verdict(np.nan, valid_fraction=0.2).reason.startswith("too little of its water")
+    in_summer = Model(validation={"samples_by_month": [0] * 6 + [5, 5] + [0] * 4})
+    assert "outside the calibrated months" in verdict(np.where(SUMMER, np.nan, 1), model=in_summer).reason

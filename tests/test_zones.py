@@ -133,3 +133,14 @@ def test_files_past_the_limits_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(vectors, "MAX_FEATURES", 1)
     with pytest.raises(InputError, match="more than 1 features"):
         read_zones(saved(tmp_path / "lakes.gpkg"))
+
+
+def test_a_zone_across_180_degrees_is_not_drawn_round_the_globe():
+    def zones(shape):
+        return read_zones(geopandas.GeoDataFrame({"name": ["bay"]}, geometry=[shape], crs=4326))
+
+    with pytest.raises(InputError, match=r"Feature 1 .* crosses 180°"):
+        zones(shapely.Polygon([(179.9, -17), (-179.9, -17), (-179.9, -16), (179.9, -16)]))
+    halves = shapely.MultiPolygon([shapely.box(179.9, -17, 180, -16), shapely.box(-180, -17, -179.9, -16)])
+    assert zones(halves)["bay"].area == pytest.approx(0.2)
+    assert zones(shapely.box(-180, -17, 180, -16))["bay"].area == pytest.approx(360)

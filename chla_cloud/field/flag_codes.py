@@ -45,7 +45,8 @@ COMMON_CODES = {
     Meaning.ABOVE: re.compile(r"[>≥]=?|gt|greater than|(?:present )?above.*(?:quanti\w+ limit|range)|above"),
     Meaning.BAD: re.compile(
         rf"r|3|4|9|(?:probably )?bad|fail(?:ed)?|reject|unusable|missing|outlier|{CONDEMNED}"
-        r"|incorrecte?|faux|mauvais|malo|.*\bblank\b.*|sediments?|sedimento|soil|tissue|periphyton|ground ?water|effluent"
+        r"|incorrecte?|faux|mauvais|malo|.*\bblank\b.*"
+        r"|sediments?|sedimento|soil|tissue|periphyton|ground ?water|effluent"
     ),
 }
 NO_FLAG = re.compile(r"-*|\.|n\W?a|nan|null|none")

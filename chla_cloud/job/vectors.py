@@ -3,9 +3,10 @@
 import glob
 import logging
 import zipfile
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
@@ -135,9 +136,23 @@ def in_degrees(frame: "geopandas.GeoDataFrame", source: object) -> np.ndarray:
     if len(corners) + np.nansum(shapely.length(shapes)) / step > MAX_VERTICES:
         raise InputError(f"{source} needs more than {MAX_VERTICES:,} vertices, the limit. {CUT_DOWN}")
     repaired = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+    _refuse_crossing(shapes, to_degrees, source)
     return shapely.make_valid(
         shapely.transform(shapely.segmentize(repaired, step), to_degrees, interleaved=False)
     )
+
+
+def _refuse_crossing(shapes: np.ndarray, to_degrees: Callable[..., Any], source: object) -> None:
+    """An outline with corners on both sides of 180° would be drawn the long way round the globe."""
+    parts, owners = shapely.get_parts(shapes, return_index=True)
+    corners, part = shapely.get_coordinates(parts, return_index=True)
+    lons = to_degrees(*corners.T)[0]
+    jumps = (
+        (np.abs(np.diff(lons)) > 340) & (np.diff(part) == 0) & (np.abs(lons[1:]) + np.abs(lons[:-1]) < 360)
+    )
+    if jumps.any():
+        number = owners[part[jumps.argmax()]] + 1
+        raise InputError(f"Feature {number} of {source} crosses 180°. Split it there into two parts.")
 
 
 @lru_cache(maxsize=8)

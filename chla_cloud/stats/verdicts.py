@@ -176,7 +176,7 @@ def _satellite(
     places = ZoneMonths.of(zones, times, count)
     is_ever_positive = np.bincount(zones, values > 0, count) > 0  # zeros throughout are a fill, as over land
     used = np.isfinite(values) & np.isin(places.months % 12 + 1, months) & is_ever_positive[zones]
-    zones, values = zones[used], values[used]
+    all_zones, zones, values = zones, zones[used], values[used]
     places = replace(places, zones=zones, months=places.months[used])
     daily = np.log(_above_zero(values, zones, count))
     logs = places.mean(daily)
@@ -197,6 +197,9 @@ def _satellite(
     result = result.join([mapped[PERCENTS].add_prefix("mapped_"), test.parts_of_the_year(logs, response)])
 
     findings = [_finding(zone, test) for zone in result.itertuples()]
+    for zone, reason in _why_no_values(table, all_zones, count).items():
+        if findings[zone].cause == Cause.NO_WATER:
+            findings[zone] = findings[zone]._replace(reason=reason)
     result["looks"] = [finding.verdict for finding in findings]
     margin = np.log1p(test.stable / 100) * (response.slope if response else 1)
     checks = Checks(table, used, places, logs, result.looks.eq("stable").to_numpy(), margin, response)
@@ -211,6 +214,22 @@ def _satellite(
         ", ".join(name for name, ran in checks.ran.items() if ran[zone]) for zone in range(count)
     ]
     return result, findings
+
+
+def _why_no_values(table: pd.DataFrame, zones: np.ndarray, count: int) -> dict[int, str]:
+    """The reason for each zone of which some water was seen, should it have no value to test."""
+    reasons = {
+        "valid_fraction": "too little of its water was seen clear on any one pass",
+        "mean": "its water was seen only outside the calibrated months",
+    }
+    return {
+        int(zone): reason
+        for column, reason in reasons.items()
+        if column in table
+        for zone in np.flatnonzero(
+            np.bincount(zones, table[column].to_numpy(float, na_value=np.nan) > 0, count)
+        )
+    }
 
 
 def _above_zero(values: np.ndarray, zones: np.ndarray, count: int) -> np.ndarray:
