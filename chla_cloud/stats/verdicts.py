@@ -294,9 +294,10 @@ def _with_samples(
 
     result = result.join(field[[*PERCENTS, "p_value"]].add_prefix("field_"))
     decided = np.array([finding.rests_on == "samples" for finding in findings])
-    result.loc[decided, [*FIELD_RATES, "months"]] = field[[*FIELD_RATES, "months"]]
-    season = ["moving_season", "season_percent_per_year"]
-    result.loc[decided & field.moving_season.ne(""), season] = field[season]
+    for name in (*FIELD_RATES, "months"):
+        result[name] = np.where(decided, field[name], result[name])
+    for name in ("moving_season", "season_percent_per_year"):
+        result[name] = np.where(decided & field.moving_season.ne(""), field[name], result[name])
     return result, findings
 
 
