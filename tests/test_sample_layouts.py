@@ -55,6 +55,8 @@ def test_the_time_of_sampling(read):
             f"{PLACE},Result,Flag,Result,Flag",
             *visits("10,,3,R", "90,R,3,"),
         ],
+        [",,,,TP,Chlorophyll a", f"{PLACE},mg/L,mg/L", *visits("3,0.01")],
+        ["Project,Lakes,Year,2021", f"{PLACE},Chla,Note,Note", *visits("10,,")],
         [f"{PLACE},Chla", "5s,10d,16s,16s,12n", *visits("10")],
         [f"{PLACE},Profundidade,Clorofila-a", *visits("Superfície,10", "Fundo,2")],
         [f"{PLACE},Zone,Chla", *visits("Epi,10", "Hypo,2")],
@@ -79,6 +81,11 @@ def test_only_the_good_surface_values_are_read(read, lines):
 def test_what_would_change_the_result_is_asked_about(read, lines, words):
     with pytest.raises(cc.InputError, match=words):
         read(*lines)
+
+
+def test_a_stations_accents_may_be_stored_either_way(read, tmp_path):
+    (tmp_path / "stations.csv").write_text("Site,Lat,Lon\nPre\u0301,45,10", "utf-8")
+    assert list(read("Site,Date,Chla", "Pré,2021-06-13,7", stations=tmp_path / "stations.csv").lat) == [45]
 
 
 def test_replicates_raise_no_question(read):

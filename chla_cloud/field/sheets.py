@@ -15,6 +15,7 @@ HeaderScore = Callable[[Sequence[str]], int]
 
 DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}")
 COLUMN_FORMAT = re.compile(r"\d+[sdn]")  # the line under the header of a USGS table
+BARE_UNIT = re.compile(r"(?i)\W*[µμumn]g\W*(l|m\W*[3³])\W*[1¹]?\W*")
 FOOT_ROWS = 10
 NUMBER_OR_DATE = re.compile(r"[<>+-]?\s*\d[\d\s.,:/TZ+-]*")
 
@@ -70,8 +71,8 @@ def _find_table(grid: Grid, header_score: HeaderScore) -> Sheet:
     elif header and first and _is_lower_header(body[first], header):
         header = _joined(header, body.pop(first))
         overfull = next((number for number, row in body.items() if any(row[len(header) :])), None)
-    elif _is_upper_header(above := grid.rows.get(at - 1, ()), header):
-        header = _joined(above, header)
+    else:
+        header = _with_upper_header(header, grid.rows.get(at - 1, ()))
     first = next(iter(body), 0)
     if header and first and _is_units_row(body[first]):
         units = body.pop(first) + ("",) * len(header)
@@ -109,10 +110,14 @@ def _is_lower_header(row: Sequence[str], header: Sequence[str]) -> bool:
     return spans and not has_data and row[0] in ("", header[0]) and sum(map(bool, row)) >= 2
 
 
-def _is_upper_header(row: Sequence[str], header: Sequence[str]) -> bool:
-    """Titles that tell apart the repeated ones under them, as of "Result" and "Flag"."""
-    titles = [title for title in header if title]
-    return len(set(titles)) < len(titles) and sum(map(bool, row[1:])) >= 2
+def _with_upper_header(header: list[str], above: Sequence[str]) -> list[str]:
+    """The row above completes titles that say too little: a repeated "Result", or a bare unit."""
+    if not any(above[1:]):
+        return header
+    return [
+        whole if title and (header.count(title) > 1 or BARE_UNIT.fullmatch(title)) else title
+        for title, whole in zip(header, _joined(above, header), strict=False)
+    ]
 
 
 def _joined(upper: Sequence[str], lower: Sequence[str]) -> list[str]:

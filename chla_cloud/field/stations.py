@@ -1,6 +1,7 @@
 """Where samples were taken: coordinates in their own table, or in a stations file."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,8 +28,8 @@ class NoCrsError(InputError):
 
 
 def station_key(name: str) -> str:
-    """Spreadsheets change the case of ids, and turn 007 into 7 or 7.0."""
-    return re.sub(r"^0*(\d+)(\.0)?$", r"\1", name.casefold())
+    """Spreadsheets change the case of ids and turn 007 into 7 or 7.0, and macOS stores accents apart."""
+    return re.sub(r"^0*(\d+)(\.0)?$", r"\1", unicodedata.normalize("NFC", name).casefold())
 
 
 def parse_crs(text: str) -> pyproj.CRS:
