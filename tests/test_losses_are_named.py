@@ -30,6 +30,22 @@ def test_a_day_that_was_damaged_while_set_aside_is_mapped_again(lake):
     same_days(lake.mapped(), whole)
 
 
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_lost_coordinates_mask_and_records_are_never_read_as_zeros(lake, is_cut):
+    lake.add("2021-06-01")
+    whole, job = lake.mapped(), lake.job()
+    for name in ("x/c/0", "time/c/0", "surface/c/0/0", *(() if is_cut else ("utc_time/c/0", "method/c/0"))):
+        file = lake.folder / "out/chla.zarr" / name
+        if is_cut:
+            file.write_bytes(file.read_bytes()[:20])
+        else:
+            file.unlink()
+        with pytest.raises(cc.UnfinishedError, match="chla map"):
+            cc.open_cube(job)
+        assert cc.status(job)["cube"] == "stale"
+        assert lake.mapped().equals(whole)
+
+
 def test_a_damaged_day_is_never_scored_or_exported(lake):
     lake.add("2021-06-01")
     lake.add("2021-07-01")

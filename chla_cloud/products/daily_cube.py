@@ -54,6 +54,8 @@ class DailyCube:
         ):
             if days:
                 reasons.append(f"{words}: {list_days(days)}")
+        if cube.damaged_axes():
+            reasons.append("its coordinates are damaged")
         if not mask_is_whole(folder, cube):
             reasons.append("the water mask is damaged")
         elif vote_is_due(run, WaterMask(folder / WATER), _whole_days(run, cube)):
@@ -162,6 +164,7 @@ def _prepare(run: Run, output: Output) -> None:
     if not cube.is_current_format:
         cube.migrate({"recipe": run.recipe.migrated(cube), "simulated": int(rebuilding.is_simulated(run))})
         cube = CubeWriter(output)
+    cube.mend_axes()
     mended_mask(output, cube)
     if is_in_place:
         run.passes.record_links(output, cube.observed())

@@ -9,7 +9,7 @@ from chla_cloud.products.key import State
 from chla_cloud.products.rebuilding import is_being_rebuilt
 from chla_cloud.products.run import Run, last_run
 from chla_cloud.store.cube import Cube
-from chla_cloud.store.cube_location import CubeLocation, damaged_days
+from chla_cloud.store.cube_location import CubeLocation, damaged_days, has_whole_mask
 from chla_cloud.store.output import STAGES, explaining
 
 FAILURES_SHOWN = 20
@@ -28,7 +28,7 @@ def status(job: Job) -> dict[str, Any]:
     with Run(job) as run, explaining(job.folder, InputError, "Check `output` and your credentials.", "read"):
         facts = _facts(run)
         states = {CUBE_PRODUCT.name: _cube_state(run, facts)}
-        can_ask = facts["observed"] and not facts["damaged"]
+        can_ask = facts["observed"] and not facts["damaged"] and _has_whole_frame(run)
         inherited: tuple[str, ...] = ()  # from the first product that is out of date
         for product in derived_products():
             if can_ask:
@@ -41,6 +41,11 @@ def status(job: Job) -> dict[str, Any]:
                 states[product.name] = State("missing")
     reasons = {name: list(state.reasons) for name, state in states.items() if state.reasons}
     return {name: state.condition for name, state in states.items()} | facts | {"reasons": reasons}
+
+
+def _has_whole_frame(run: Run) -> bool:
+    folder = run.job.folder
+    return has_whole_mask(folder) and not Cube(CubeLocation.of(folder).records).damaged_axes()
 
 
 def _facts(run: Run) -> dict[str, Any]:

@@ -210,7 +210,10 @@ class Cube:
         self.is_current_format = self.attributes["format_version"] == NEWEST_FORMAT
 
     def model(self) -> Model:
-        return model_from_bytes(self._values("model/file").tobytes(), f"The model in {self.path}")
+        content = self._values("model/file")
+        if not content.any():
+            raise DamagedStoreError(self.path / "model/file")
+        return model_from_bytes(content.tobytes(), f"The model in {self.path}")
 
     def array(self, name: str) -> Any:
         return self.group[name]
@@ -276,6 +279,23 @@ class Cube:
             day for day, record in records.items() if not _is_whole(record, sizes.get(self.slot(day), {}))
         ]
 
+    def damaged_axes(self) -> list[str]:
+        """Zarr reads a missing object as zeros, which would pass for places and dates."""
+        damaged = []
+        for name, values in self._axes().items():
+            try:
+                is_whole = np.array_equal(self._values(name), values)
+            except DamagedStoreError:
+                is_whole = False
+            if not is_whole:
+                damaged.append(name)
+        return damaged
+
+    def _axes(self) -> dict[str, np.ndarray]:
+        grid = self.grid
+        days = (self.first_day - EPOCH).days + np.arange(self.array("time").shape[0])
+        return {"time": days, "y": grid.y(np.arange(grid.height)), "x": grid.x(np.arange(grid.width))}
+
     def _sizes(self, path: Place) -> dict[int, dict[str, list[int]]]:
         """Of each object, by slot and array."""
         sizes: dict[int, dict[str, list[int]]] = {}
@@ -296,6 +316,8 @@ class Cube:
 
 
 def _is_whole(record: DayRecord, sizes: Mapping[str, list[int]]) -> bool:
+    if np.isnan(record.utc_time) or not (record.item_ids and record.scaling and record.method):
+        return False  # a part of its record is lost
     if record.inventory.size is not None:
         return record.inventory.size == sum(map(sum, sizes.values()))
     # Formats 1 and 2 recorded no sizes, but each tile with values has its context and its flags.
@@ -336,8 +358,18 @@ class CubeWriter(Cube):
         for name in (*self.daily_arrays, *COLUMNS, "time"):
             array = self.array(name)
             array.resize((length, *array.shape[1:]))
-        self.array("time")[:] = (self.first_day - EPOCH).days + np.arange(length)
+        self.array("time")[:] = self._axes()["time"]
         zarr_layout.consolidate(self.path)
+
+    def mend_axes(self) -> None:
+        for name in self.damaged_axes():
+            self.output.confirm()
+            try:
+                self._values(name)
+            except DamagedStoreError:  # Zarr would read the cut object before it wrote it
+                for key in (self.path / name).sizes().keys() - {ZARR_ROOT}:
+                    (self.path / name / key).delete()
+            self.array(name)[:] = self._axes()[name]
 
     def publish(self, days: Mapping[date, DayRecord], stage: Place) -> None:
         """Take whole days from the stage, whose objects have reached the disk."""

@@ -8,7 +8,8 @@ from chla_cloud.errors import UnfinishedError
 from chla_cloud.store.cube import FLAGS, Cube, list_days
 from chla_cloud.store.journal import JOURNAL, pending_steps
 from chla_cloud.store.places import ZARR_ROOT, Place
-from chla_cloud.store.zarr_layout import CUBE
+from chla_cloud.store.water_mask import WaterMask, raster_sizes
+from chla_cloud.store.zarr_layout import CUBE, WATER, DamagedStoreError
 
 Result = TypeVar("Result")
 
@@ -58,8 +59,28 @@ def damaged_days(folder: Place) -> list[date]:
     return undisturbed(folder, CubeLocation.of(folder), find)[0]
 
 
+def has_whole_mask(folder: Place) -> bool:
+    """Whether the cube's copy of the fixed mask lacks nothing, as far as water.zarr can tell."""
+
+    def compare(at: CubeLocation) -> bool:
+        try:
+            water = WaterMask(folder / WATER)
+        except DamagedStoreError:
+            return True
+        if water.digest != Cube(at.records).attributes["water_digest"]:
+            return True
+        own, original = (sum(raster_sizes(store / "surface").values()) for store in (at.cube, water.path))
+        return own >= original
+
+    return undisturbed(folder, CubeLocation.of(folder), compare)[0]
+
+
 def require_whole(folder: Place) -> None:
-    if (folder / CUBE).exists() and (damaged := damaged_days(folder)):
+    if not (folder / CUBE).exists():
+        return
+    if not has_whole_mask(folder):
+        raise UnfinishedError(f"{folder / CUBE / 'surface'} is damaged. `chla map` makes it again.")
+    if damaged := damaged_days(folder):
         raise UnfinishedError(
             f"In {folder / CUBE}, files of {list_days(damaged)} are missing or cut. "
             "`chla map` maps those days again."

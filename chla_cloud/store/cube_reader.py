@@ -79,6 +79,8 @@ def describe_cube(folder: Place) -> tuple[xr.Dataset, "ObservedDays"]:
 
     def describe(at: CubeLocation) -> tuple[xr.Dataset, Cube]:
         described = Cube(at.records)
+        if damaged := described.damaged_axes():
+            raise UnfinishedError(f"{at.records / damaged[0]} is damaged. `chla map` makes it again.")
         records = described.records
         stored = zarr_layout.open_dataset(at.records, chunks=None)
         cube = stored.isel(time=np.array([described.slot(day) for day in records], int))
