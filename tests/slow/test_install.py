@@ -72,8 +72,8 @@ def test_kernels_are_cached_where_the_install_is_read_only(tmp_path):
     with_empty_disk(tmp_path)  # skips where there are no mount namespaces
     read_only = ["unshare", "-rm", "sh", "-c", 'mount --bind -o ro site site && cd site && exec "$@"', "-"]
     code = (
-        "import numpy; from chla_cloud.imagery.blocks import _add_up;"
-        "_add_up(numpy.ones((2, 2), 'uint16')); print(len(_add_up.stats.cache_hits), _add_up.stats.cache_path)"
+        "import numpy; from chla_cloud.imagery.unpacking import undo_differencing as kernel;"
+        "kernel(numpy.ones((2, 2), 'uint16')); print(len(kernel.stats.cache_hits), kernel.stats.cache_path)"
     )
     command = [
         "env",

@@ -31,11 +31,13 @@ def test_from_imagery_zones_and_a_spreadsheet_to_the_report(demo, tmp_path, monk
     for command in tutorial:
         result = chla(*command)
         assert result.exit_code == 0, result.output
-    assert "rising in North Bay, falling in South Bay" in Path("out/report.html").read_text(encoding="utf-8")
+    assert "rising in North Bay and falling in South Bay" in Path("out/report.html").read_text(
+        encoding="utf-8"
+    )
     Path("job.yaml").unlink()
     assert [chla(*command).exit_code for command in commands("README.md")] == [0, 0, 0]
 
     shutil.copy("out/export/chla.nc", "chlorophyll.nc")
     geopandas.read_file("bays.geojson").to_file("bays.gpkg")
-    assert [chla(*command).exit_code for command in commands("docs/analysis.md")] == [0, 0]
+    assert [chla(*command).exit_code for command in commands("docs/other-cubes.md")] == [0, 0]
     assert pd.read_csv("results/zone_trends.csv").verdict.tolist()[:2] == ["rising", "falling"]
