@@ -111,7 +111,7 @@ def split(name, seed):
 
 
 def seasonal_terms(times):
-    angles = 2 * np.pi / 365.25 * pd.DatetimeIndex(times).dayofyear.to_numpy()[:, None] * [1, 2]
+    angles = 2 * np.pi / 365.25 * pd.DatetimeIndex(times).day_of_year.to_numpy()[:, None] * [1, 2]
     return np.column_stack([np.ones(len(angles)), np.sin(angles), np.cos(angles)])
 
 
@@ -129,7 +129,7 @@ def draw(rows, percents, seed, passes=PASSES, width=ANOMALY_WIDTH):
     and leaves the water all its own variation.
     """
     random, passes = np.random.default_rng(seed), passes[passes.month.isin(rows.date.dt.month)]
-    apart = np.abs(passes.dayofyear.to_numpy()[:, None] - rows.date.dt.dayofyear.to_numpy())
+    apart = np.abs(passes.day_of_year.to_numpy()[:, None] - rows.date.dt.day_of_year.to_numpy())
     in_season = -((np.minimum(apart, 365 - apart) / SEASON_WIDTH) ** 2) / 2
     years, measured = (passes - passes.mean()).days.to_numpy() / 365.25, anomalies(rows)
     drawn = []

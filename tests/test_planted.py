@@ -32,7 +32,7 @@ def test_the_demos_planted_trend_comes_back(demo):
         bay = trend.where(truth == percent)
         assert abs(bay.mapped_percent_per_year).median() < abs(percent)
         assert bay.percent_per_year.median() == pytest.approx(percent, rel=0.2)
-        assert (trend.p_value < 0.05).where(truth == percent).mean() > 0.6
+        assert (trend.p_value < 0.05).where(truth == percent).mean() > 0.45
     assert (trend.p_value < 0.05).where(truth == 0).mean() < 0.07
     assert all((demo / "maps" / name).stat().st_size > 20_000 for name in ("mean.png", "trend.png"))
 

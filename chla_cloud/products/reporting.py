@@ -36,12 +36,12 @@ ASSESSED = "the model's assessment"
 PAGE_END, PNG_END = b"</html>", b"IEND\xaeB`\x82"
 
 
-def write_report(source: Job | str | os.PathLike[str]) -> Path | str:
+def write_report(job: Job | str | os.PathLike[str]) -> Path | str:
     """Write `report.html` and its figures, unless they are up to date.
 
     Parameters
     ----------
-    source
+    job
         A job that has been mapped, which is analysed first if need be. Or the folder that holds the
         results of another product's cube.
 
@@ -49,15 +49,15 @@ def write_report(source: Job | str | os.PathLike[str]) -> Path | str:
     -------
     Where the report is.
     """
-    if isinstance(source, Job):
-        with Run(source) as run:
+    if isinstance(job, Job):
+        with Run(job) as run:
             run.output.claim(ReportProduct.names)
             bring_up_to_date(run, (*analysing.PRODUCTS, *PRODUCTS))
-        return (source.folder / REPORT).address
+        return (job.folder / REPORT).address
 
     from chla_cloud.report.atlas import Atlas
 
-    folder = place_of(source)
+    folder = place_of(job)
     if (folder / CUBE).exists():
         raise InputError(f"{folder} holds the results of a job. Give the job file, which names its samples.")
     require_results(folder)

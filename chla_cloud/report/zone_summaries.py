@@ -25,7 +25,7 @@ SCUM_WORTH_SAYING = 0.005
 # Why there is no firm verdict, by the `cause` of zone_trends.csv.
 CAUSES: dict[str, str] = {
     Cause.SEASON: "the year as a whole is level, but not every part of it",
-    Cause.NO_WATER: "no water was seen clear",
+    Cause.NO_WATER: "too little of its water was seen clear",
     Cause.SHORT_RECORD: "the record is too short for a trend",
     Cause.NOISE: "the record is too short or too noisy to tell",
     Cause.MANY_ZONES: "among so many zones that may be chance",

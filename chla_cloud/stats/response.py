@@ -137,7 +137,7 @@ def _over_time(rows: pd.DataFrame) -> Response | None:
     if dates < MIN_DATES or len(rows) < MIN_SAMPLES:
         return None
     waves = np.arange(1, 1 + min(dates // DATES_A_WAVE, 2))
-    angles = 2 * np.pi / 365.25 * rows.date.dt.dayofyear.to_numpy()[:, None] * waves
+    angles = 2 * np.pi / 365.25 * rows.date.dt.day_of_year.to_numpy()[:, None] * waves
     logs, cycle = _logs(rows), pd.DataFrame(np.hstack([np.sin(angles), np.cos(angles)]), rows.index)
     changes = logs - logs.groupby(rows.station).transform("mean")
     if len(waves):

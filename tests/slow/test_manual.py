@@ -39,5 +39,7 @@ def test_from_imagery_zones_and_a_spreadsheet_to_the_report(demo, tmp_path, monk
 
     shutil.copy("out/export/chla.nc", "chlorophyll.nc")
     geopandas.read_file("bays.geojson").to_file("bays.gpkg")
-    assert [chla(*command).exit_code for command in commands("docs/other-cubes.md")] == [0, 0]
+    one_file, *_, export = commands("docs/other-cubes.md")
+    (some_years,) = commands("docs/analysis.md")
+    assert [chla(*command).exit_code for command in (one_file, export, some_years)] == [0, 0, 0]
     assert pd.read_csv("results/zone_trends.csv").verdict.tolist()[:2] == ["rising", "falling"]
