@@ -1,7 +1,11 @@
-"""`chla map` with every kind of model, beside `gbdt-paper` or odc-stac with its own library. Simulated data."""
+"""`chla map` with every kind of model, beside `gbdt-paper` or odc-stac with its own library. Simulated data.
+
+With the argument `defaults`, only `auto` and `general` are timed.
+"""
 
 import os
 import pickle
+import sys
 from datetime import date
 
 import xarray as xr
@@ -22,8 +26,10 @@ models = {
     "gbdt-paper": cc.train(table, kind="gbdt-paper"),
     "auto": cc.train(table, start_from="general"),
     "general": cc.load_model("general", sensor="sentinel-2"),
-    "cnn": cc.train(simulated_matchups(BANDS, 150), kind="cnn"),
 }
+defaults_only = sys.argv[1:] == ["defaults"]
+if not defaults_only:
+    models["cnn"] = cc.train(simulated_matchups(BANDS, 150), kind="cnn")
 usage, saved = {}, DATA / "model.safetensors"
 time_map(archive, area, prepare_models(archive), DATA / "ours")  # fills the page cache
 for name in models:
@@ -35,6 +41,8 @@ for name in models:
     record(f"map with {name}", "command", given, usage[name].seconds)
 for name in ("auto", "general"):
     check(f"{name} against gbdt-paper", usage[name].seconds / usage["gbdt-paper"].seconds, at_most=1.4)
+if defaults_only:
+    sys.exit()
 
 cube = cc.open_cube(DATA / "ours")
 scene = Coast(1024, 2048).scene(date(2020, 3, 1), BANDS, cloud_share=0)
