@@ -34,11 +34,11 @@ usage, saved = {}, DATA / "model.safetensors"
 time_map(archive, area, prepare_models(archive), DATA / "ours")  # fills the page cache
 for name in models:
     models[name].save(saved)
-    time_map(archive, area, saved, DATA / "ours", mask_ready=True, last="2019-01-31")  # compiles its kernels
+    time_map(archive, area, saved, DATA / "ours", last="2019-01-31")  # compiles its kernels
     last = "2021-12-31" if name == "cnn" else "2025-12-31"
-    usage[name] = time_map(archive, area, saved, DATA / "ours", mask_ready=True, last=last)
+    usage[name] = time_map(archive, area, saved, DATA / "ours", last=last)
     given = "the coast, 37 passes" if name == "cnn" else "the coast, 72 passes"
-    record(f"map with {name}", "command", given, usage[name].seconds)
+    record(f"map with {name}, from nothing", "command", given, usage[name].seconds)
 for name in ("auto", "general"):
     check(f"{name} against gbdt-paper", usage[name].seconds / usage["gbdt-paper"].seconds, at_most=1.4)
 if defaults_only:

@@ -169,7 +169,7 @@ def test_stations_transects_and_zones_far_away_are_reported(lake):
     cc.run(job := lake.job(zones="zones.geojson", fill=True))
     first_screen = text_of(job.output / "report.html").partition("Explore")[0]
     assert first_screen.count("Chl-a averages") == 5
-    assert "other side of the globe No water was seen clear." in first_screen
+    assert "other side of the globe Too little of its water was seen clear." in first_screen
     frame.query("name == '001'").to_crs(32631).to_file(lake.folder / "station.gpkg")
     assert "001 Chl-a averages" in text_of(cc.write_report(lake.job(zones="station.gpkg")))
     cc.analyse(job)
