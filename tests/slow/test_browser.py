@@ -49,7 +49,8 @@ def test_the_controls_work_and_readings_are_the_stored_values(demo):
 
         summary, trend = (xr.open_zarr(demo / f"{name}.zarr") for name in ("summary", "trend"))
         autumn, last = xr.open_zarr(demo / "seasons.zarr")["mean"][3], cc.open_cube(demo).chla[-1]
-        row, column = np.argwhere((last.notnull() & (trend.trend_class == 6)).values)[50]
+        rising = np.argwhere((last.notnull() & (trend.trend_class == 6)).values)
+        row, column = rising[len(rising) // 2]
         for buttons, title, stored in (
             (["Seasons", "SON"], "SON", autumn),
             (["Trend"], "Trend of chlorophyll-a", trend.percent_per_year),
